@@ -1,0 +1,61 @@
+"""Folders written by earlier releases must open whole. Add some for each new format; edit none."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from fidelity.algorithms.context import ContextModel
+from fidelity.experiment import Run, train
+from fidelity.metrics import read_trace
+from fidelity.policy import load_checkpoint
+from fidelity.sweeps import read_sweep
+from support import tiny
+
+STORED = Path(__file__).parent / "stored"
+
+
+def each(kind):
+    return pytest.mark.parametrize("path", sorted(STORED.glob(f"{kind}-*")), ids=lambda x: x.name)
+
+
+@each("run")
+def test_a_stored_run_opens_and_can_be_trained_on(path, tmp_path):
+    run = Run(shutil.copytree(path, tmp_path / "old"))
+    assert (run.status, run.settings.algorithm) == ("finished", "ppo_ewc")
+    assert (len(run.trace), len(run.outcomes), len(run.updates)) == (9, 27, 3)
+    assert read_trace(run.folder).rewards.tolist() == run.trace.rewards.tolist()
+    assert run.rescored("experiment").rewards == pytest.approx(run.trace.rewards)
+    assert run.bounds().keys() == {"baseline", "edi_spike", "baseline_revisit"}
+    again = train(tiny(checkpoint=str(run.folder)), tmp_path / "new")
+    assert again.outcomes["parsed"].mean() > 0.8
+
+
+@each("unfinished")
+def test_a_stored_unfinished_run_goes_on_from_where_it_stopped(path, tmp_path):
+    before = Run(path)
+    assert (before.status, len(before.trace), len(before.updates)) == ("unfinished", 9, 3)
+    after = train(before.settings, shutil.copytree(path, tmp_path / "old"), resume=True)
+    assert (after.status, len(after.trace), len(after.updates)) == ("finished", 18, 6)
+    assert after.trace.rewards[:9].tolist() == before.trace.rewards.tolist()
+    assert after.updates["penalty"][3] > 0  # from the Fisher estimate that it had saved
+
+
+@each("sweep")
+def test_a_stored_sweep_opens_with_its_runs_and_its_checkpoint(path):
+    runs, table = read_sweep(path), pd.read_csv(path / "metrics.csv")
+    assert [run.settings.algorithm for run in runs] == ["ppo", "oracle"]
+    for run in runs:
+        rows = table[table["algorithm"] == run.settings.algorithm].set_index("metric")
+        gap = run.bounds()["baseline"] - run.trace.rewards[5]
+        assert rows.loc["performance_gap", "value"].iloc[0] == pytest.approx(gap)
+        assert len(run.outcomes) == 18 * 3
+    policy = load_checkpoint(runs[0].folder / "checkpoint")
+    assert policy.value_head.weight.abs().sum() > 0
+    assert policy.lacks == ("the optimiser's moments",)
+
+
+@each("warm-up")
+def test_a_stored_warm_up_opens(path):
+    assert ContextModel.load(path).regimes == ["baseline", "edi_spike"]
