@@ -2,7 +2,7 @@ title: Fidelity
 author: the Fidelity authors
 copyright: "2026"
 only_build_toc_files: true
-exclude_patterns: [".*", "_build", "_runs", "lib", "tests", "benchmarks", "build", "dist", "runs", "sweeps"]
+exclude_patterns: [".*", "_build", "_runs", "lib", "lab", "tests", "benchmarks", "build", "dist", "runs", "sweeps"]
 
 # Chapters are executed by papermill, through the reader and the extension named below.
 execute:
@@ -18,10 +18,10 @@ sphinx:
   extra_extensions:
     - sphinx_exercise
     - sphinx-mathjax-offline
-    - fidelity.publishing.extension
+    - fidelity_lab.book.extension
   config:
     nb_custom_formats:
-      .py: [fidelity.publishing.read_chapter, {}]
+      .py: [fidelity_lab.book.extension.read_chapter, {}]
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
     myst_heading_anchors: 3

@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from fidelity.algorithms.gate import qwen_think_gate
 from fidelity.algorithms.objective import clipped_objective, forward_kl, importance_ratio
 from fidelity.settings import Settings
-from fidelity.world.lockstep import Lockstep
+from fidelity.tasks.lockstep import Lockstep
 
 
 class PlainLoop:

@@ -8,27 +8,23 @@ from pathlib import Path
 import torch
 from plain_loop import PlainLoop
 
-from fidelity.experiment.learner import Learner
-from fidelity.policy import save_checkpoint
 from fidelity.settings import Settings
-from fidelity.world.lockstep import Lockstep
+from fidelity.tasks.lockstep import Lockstep
+from fidelity.training import Learner, updates
+from fidelity_lab.runs import save_checkpoint, supervised_start
 
 
 def main() -> None:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     settings = Settings()
-    learner, worlds = Learner(settings), Lockstep(settings)
+    learner, worlds = Learner(settings, supervised_start()), Lockstep(settings)
     with tempfile.TemporaryDirectory() as start:
         save_checkpoint(learner.policy, start)
         plain = PlainLoop(Path(start), settings, learner.policy.max_response_tokens)
 
-    def window() -> float:
-        for _ in range(settings.rollout_steps):
-            learner.act(worlds)
-        return learner.algorithm.update(learner.take_batch())["mean_reward"]
-
-    loops = {"library": window, "plain loop": plain.window}
+    coming = updates(learner, worlds)
+    loops = {"library": lambda: next(coming).log["mean_reward"], "plain loop": plain.window}
     seconds, rewards = dict.fromkeys(loops, 0.0), {name: [] for name in loops}
     for _ in range(worlds.schedule.steps // settings.rollout_steps):
         for name, loop in loops.items():

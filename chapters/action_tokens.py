@@ -62,15 +62,14 @@ from matplotlib.patches import Patch, Rectangle
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
-from fidelity import page
 from fidelity.algorithms import PPO, Row
 from fidelity.algorithms.gate import JSON_OPENINGS, qwen_think_gate
-from fidelity.analysis import effect, mean_reward
 from fidelity.errors import UserError
-from fidelity.experiment import run_variants
-from fidelity.metrics import interval
-from fidelity.policy import Policy, embedded_tokenizer, supervised_start
+from fidelity.policy import Policy, embedded_tokenizer
 from fidelity.settings import Settings
+from fidelity.statistics import effect, interval, mean_reward
+from fidelity_lab.book import page
+from fidelity_lab.runs import run_variants, supervised_start
 
 page.listing(qwen_think_gate)
 page.say(

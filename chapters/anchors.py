@@ -66,10 +66,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from fidelity import page
-from fidelity.experiment import run_many
 from fidelity.metrics import Trace, describe_time, formulas, running_means, score, settled_tail
 from fidelity.settings import Settings
+from fidelity_lab.book import page
+from fidelity_lab.runs import run_many
 
 page.listing(formulas.ceiling_adaptation, formulas.ceiling_recovery)
 

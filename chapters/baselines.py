@@ -50,7 +50,7 @@ sweep: str | None = None
 # hyperparameter are **reconstructed**, so no number here is the paper's.
 
 # %%
-from fidelity.analysis import from_sweep, on_the_suite
+from fidelity_lab.runs import from_sweep, on_the_suite
 
 comparison = from_sweep(sweep) if sweep else on_the_suite(seeds, steps_per_configuration)
 runs, families = comparison.runs, comparison.families
@@ -59,9 +59,20 @@ runs, families = comparison.runs, comparison.families
 import numpy as np
 import pandas as pd
 
-from fidelity import page
-from fidelity.analysis import Summary, Times, effect, mean_reward, rank, reversals, summarise, swaps
-from fidelity.metrics import Interval, Trace, interval, score
+from fidelity.metrics import Trace, score
+from fidelity.statistics import (
+    Interval,
+    Summary,
+    Times,
+    effect,
+    interval,
+    mean_reward,
+    rank,
+    reversals,
+    summarise,
+    swaps,
+)
+from fidelity_lab.book import page
 
 example = runs[families[0]][0]
 seeds_used = page.count(len(comparison.seeds), "seed")

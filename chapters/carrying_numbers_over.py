@@ -46,7 +46,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from fidelity import page
 from fidelity.metrics import (
     Trace,
     describe_time,
@@ -56,6 +55,7 @@ from fidelity.metrics import (
     score,
     score_earlier,
 )
+from fidelity_lab.book import page
 
 # %%
 N, R = 40, 0.35

@@ -55,18 +55,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fidelity import page
-from fidelity.metrics import Interval, interval
 from fidelity.rewards import STACKS, Outcome, RewardSpec, load_reward
-from fidelity.world import (
-    CONFIGURATIONS,
-    NEAR_ZERO,
-    Phase,
-    Schedule,
-    TicketWorld,
-    ceiling,
-    derive_ceiling,
-)
+from fidelity.statistics import Interval, interval
+from fidelity.tasks import NEAR_ZERO, Phase, Schedule, ceiling
+from fidelity.tasks.tickets import CONFIGURATIONS, TicketWorld, derive_ceiling
+from fidelity.tasks.tickets.ceiling import unavoidable_loss
+from fidelity_lab.book import page
 
 page.listing(ceiling.best_step)
 
@@ -106,7 +100,7 @@ page.listing(ceiling.best_rate)
 # that is not clipped.
 
 # %% tags=["remove-input"]
-page.listing(ceiling.unavoidable_loss)
+page.listing(unavoidable_loss)
 
 # %% [markdown]
 # ## A case to work by hand

@@ -44,6 +44,7 @@ ewc_strength: Annotated[float, Field(ge=0, le=1e6)] = 10_000.0
 # it.
 
 # %% tags=["remove-input"]
+import itertools
 import tempfile
 from pathlib import Path
 
@@ -51,13 +52,14 @@ import numpy as np
 import pandas as pd
 import torch
 
-from fidelity import page
 from fidelity.algorithms import EWC, HER, LCM, PPO
 from fidelity.algorithms.context import ContextModel
-from fidelity.experiment import Learner
-from fidelity.policy import load_checkpoint, save_checkpoint, seeded_torch, supervised_start
+from fidelity.policy import seeded_torch
 from fidelity.settings import Settings
-from fidelity.world import Lockstep
+from fidelity.tasks import Lockstep
+from fidelity.training import Learner, updates
+from fidelity_lab.book import page
+from fidelity_lab.runs import load_checkpoint, save_checkpoint, supervised_start
 
 kinds = {"ppo": PPO, "ppo_her": HER, "ppo_ewc": EWC, "ppo_lcm": LCM}
 page.say("\n".join(f"- `{name}` loses {', and '.join(k.memory)}." for name, k in kinds.items()))
@@ -119,13 +121,12 @@ page.table(
 def reloaded(learner: Learner) -> Learner:
     with tempfile.TemporaryDirectory() as folder:
         save_checkpoint(learner.policy, folder, left_out=learner.algorithm.memory)
-        return Learner(learner.settings.replace(checkpoint=folder, lcm_warmup=None))
+        return Learner(learner.settings.replace(lcm_warmup=None), load_checkpoint(folder))
 
 
-def train_once(learner: Learner, worlds: Lockstep) -> dict[str, float]:
-    for _ in range(learner.settings.rollout_steps):
-        learner.act(worlds)
-    return learner.learn()
+def train_for(count: int, learner: Learner, worlds: Lockstep) -> list[dict[str, float]]:
+    """The log of this many updates."""
+    return [update.log for update in itertools.islice(updates(learner, worlds), count)]
 
 
 # %% [markdown]
@@ -137,9 +138,8 @@ before, after = {}, {}
 for name, own in OWN_SETTINGS.items():
     settings = Settings(algorithm=name, steps_per_configuration=6, **own)
     with seeded_torch(0, 1):
-        before[name], worlds = Learner(settings), Lockstep(settings)
-        for _ in range(4):
-            train_once(before[name], worlds)
+        before[name], worlds = Learner(settings, supervised_start()), Lockstep(settings)
+        train_for(4, before[name], worlds)
         after[name] = reloaded(before[name])
 
 
@@ -200,14 +200,13 @@ def carry_on(reload: bool, **changes: object) -> pd.DataFrame:
     """The update log after the shift, with the weights' distance from where they then stood."""
     settings, log = Settings(seed=seed, steps_per_configuration=3 * UPDATES, **changes), []
     with seeded_torch(seed, 1):
-        learner, worlds = Learner(settings), Lockstep(settings)
-        for _ in range(UPDATES):
-            train_once(learner, worlds)
+        learner, worlds = Learner(settings, supervised_start()), Lockstep(settings)
+        train_for(UPDATES, learner, worlds)
         at_shift = learner.policy.snapshot()
         for done in range(UPDATES):
             if reload and done == reload_after:
                 learner = reloaded(learner)
-            line, now = train_once(learner, worlds), learner.policy.snapshot()
+            (line,), now = train_for(1, learner, worlds), learner.policy.snapshot()
             squares = [(now[n] - at_shift[n]).square().sum() for n in now if "lora_" in n]
             log.append(line | {"distance": sum(squares).item() ** 0.5})
     return pd.DataFrame(log, index=range(1, UPDATES + 1))
@@ -338,11 +337,11 @@ page.claim(
 # whole experiment is plain PPO. Here is a small version.
 
 # %%
-job, penalised = Learner(Settings(algorithm="ppo_ewc", copies=3)), 0
+job, penalised = Learner(Settings(algorithm="ppo_ewc", copies=3), supervised_start()), 0
 with seeded_torch(0, 1):
     for _ in range(6):
         job = reloaded(job)
-        penalised += train_once(job, Lockstep(job.settings))["penalty"] > 0
+        penalised += train_for(1, job, Lockstep(job.settings))[0]["penalty"] > 0
 page.answer(penalised, hint="When does EWC make its Fisher estimate?")
 
 # %% [markdown]
@@ -366,8 +365,7 @@ page.answer(penalised, hint="When does EWC make its Fisher estimate?")
 # %%
 with seeded_torch(0, 1):
     again = reloaded(before["ppo_her"])
-    desks = Lockstep(again.settings)
-    replayed = [train_once(again, desks)["replayed"] for _ in range(2)]
+    replayed = [log["replayed"] for log in train_for(2, again, Lockstep(again.settings))]
 page.answer(replayed, hint="An update draws first, and stores its own rows afterwards.")
 
 # %% [markdown]

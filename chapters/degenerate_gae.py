@@ -67,15 +67,16 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from fidelity import page
 from fidelity.algorithms import PPO
 from fidelity.algorithms.advantages import estimate_advantages
-from fidelity.analysis import effect, mean_reward
-from fidelity.experiment import Run, collect, run_variants
-from fidelity.metrics import interval
-from fidelity.policy import seeded_torch, supervised_start
+from fidelity.policy import seeded_torch
 from fidelity.settings import Settings
-from fidelity.world import TicketWorld, format_response, parse_action
+from fidelity.statistics import effect, interval, mean_reward
+from fidelity.tasks import format_response, parse_action
+from fidelity.tasks.tickets import TicketWorld
+from fidelity.training import collect
+from fidelity_lab.book import page
+from fidelity_lab.runs import Run, run_variants, supervised_start
 
 page.listing(estimate_advantages)
 

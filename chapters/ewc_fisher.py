@@ -53,14 +53,14 @@ import numpy as np
 import pandas as pd
 import torch
 
-from fidelity import page
 from fidelity.algorithms import EWC, PPO, Row, ewc
-from fidelity.analysis import effect
 from fidelity.errors import UserError
-from fidelity.experiment import Run, collect, run_variants
-from fidelity.metrics import interval
-from fidelity.policy import Policy, embedded_model, seeded_torch, supervised_start
+from fidelity.policy import Policy, embedded_model, seeded_torch
 from fidelity.settings import Settings
+from fidelity.statistics import effect, interval
+from fidelity.training import collect
+from fidelity_lab.book import page
+from fidelity_lab.runs import Run, run_variants, supervised_start
 
 page.listing(ewc.diagonal_fisher, ewc.weighted_square)
 

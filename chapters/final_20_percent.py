@@ -46,8 +46,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fidelity import page
 from fidelity.metrics import Trace, gap_tail, protocol, score, settled_tail
+from fidelity_lab.book import page
 
 page.listing(gap_tail, settled_tail)
 

@@ -39,13 +39,13 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file
 
-from fidelity import page
 from fidelity.algorithms.advantages import estimate_advantages, whiten
-from fidelity.analysis import learning
-from fidelity.experiment import Run, run_variants
-from fidelity.metrics import interval
 from fidelity.settings import Settings
-from fidelity.world import CONFIGURATIONS, parse_action
+from fidelity.statistics import interval
+from fidelity.tasks import parse_action
+from fidelity.tasks.tickets import CONFIGURATIONS
+from fidelity_lab.book import page
+from fidelity_lab.runs import Run, learning, run_variants
 
 # %%
 runs = run_variants(
@@ -343,7 +343,7 @@ page.table(
         for name, (how, holds) in FILES.items()
     ),
     "run-folder",
-    caption='A run folder. `run = Run("my_run")` opens one, with `Run` from `fidelity.experiment`.',
+    caption='A run folder. `run = Run("my_run")` opens one, with `Run` from `fidelity_lab.runs`.',
 )
 
 # %% [markdown]
@@ -367,6 +367,7 @@ COLUMNS = {
     "response_tokens": "Tokens in all their responses",
     "gated_tokens": "Those that the gate let through",
     "empty_gates": "Responses with none; a rise suggests that the format is decaying",
+    "unknown_tokens": "Prompt tokens that are not in the vocabulary; it should be 0",
     "first_ratio_error": "The largest distance of ρ from 1, before any weight has moved",
     "objective": "The first term of the loss, before its minus sign",
     "value_loss": "The squared error of the value head",
@@ -395,7 +396,9 @@ page.table(
 
 # %% [markdown]
 # Do not watch `objective` for progress. Whitening centres the advantages of every update, so it
-# stays near zero however good the policy is. Watch `mean_reward`.
+# stays near zero however good the policy is. Watch `mean_reward`. Under hindsight replay watch
+# `fresh_mean_reward` instead: there `mean_reward` also counts the replayed rows, whose rewards were
+# raised.
 #
 # ## In your own work
 #

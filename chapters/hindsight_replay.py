@@ -58,13 +58,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from fidelity import page
 from fidelity.algorithms import HER, Batch, Row
 from fidelity.algorithms.her import relabel
-from fidelity.analysis import effect
-from fidelity.experiment import Run, collect, run_variants
-from fidelity.policy import seeded_torch, supervised_start
+from fidelity.policy import seeded_torch
 from fidelity.settings import Settings
+from fidelity.statistics import effect
+from fidelity.tasks import Lockstep
+from fidelity.training import Learner, collect, updates
+from fidelity_lab.book import page
+from fidelity_lab.runs import Run, run_variants, supervised_start
 
 page.listing(relabel, HER.mix)
 
@@ -306,8 +308,8 @@ def five_updates(rows: int) -> tuple[int, int]:
     """The rows replayed, and the rows in the buffer at the end."""
     settings = Settings(algorithm="ppo_her", copies=1, rollout_steps=rows, replay_seed=0)
     with seeded_torch(0, 1):
-        her = HER(supervised_start(), settings)
-        logs = [her.update(collect(settings, her.policy)) for _ in range(5)]
+        coming = updates(Learner(settings, supervised_start()), Lockstep(settings))
+        logs = [next(coming).log for _ in range(5)]
     return sum(log["replayed"] for log in logs), logs[-1]["buffer"]
 
 

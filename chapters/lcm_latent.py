@@ -57,15 +57,16 @@ import numpy as np
 import pandas as pd
 import torch
 
-from fidelity import page
 from fidelity.algorithms import LCM
 from fidelity.algorithms.context import consistency_loss, warm_up
-from fidelity.analysis import effect
-from fidelity.experiment import Learner, Run, run_variants
-from fidelity.metrics import interval
-from fidelity.policy import Policy, load_checkpoint, regime_prefix, seeded_torch, supervised_start
+from fidelity.policy import Policy, regime_prefix, seeded_torch
 from fidelity.settings import Settings
-from fidelity.world import CONFIGURATIONS, Lockstep, format_response
+from fidelity.statistics import effect, interval
+from fidelity.tasks import Lockstep, format_response
+from fidelity.tasks.tickets import CONFIGURATIONS
+from fidelity.training import Learner, updates
+from fidelity_lab.book import page
+from fidelity_lab.runs import Run, load_checkpoint, run_variants, supervised_start
 
 page.listing(consistency_loss, LCM.regime_probabilities, LCM.regime_prefix)
 
@@ -346,14 +347,11 @@ page.finding(
 # %% tags=["hide-input"]
 def short_run(**changes: object) -> tuple[np.ndarray, pd.DataFrame]:
     """Every response, and the update log, of 27 steps through three configurations."""
-    settings, responses, log = Settings(steps_per_configuration=9, **changes), [], []
+    settings = Settings(steps_per_configuration=9, **changes)
     with seeded_torch(0, 1):
-        learner, worlds = Learner(settings), Lockstep(settings)
-        for _ in range(9):
-            steps = [step for _ in range(3) for step in learner.act(worlds)]
-            responses += [step.response for step in steps]
-            log.append(learner.learn() | {"configuration": steps[-1].configuration})
-    return np.array(responses), pd.DataFrame(log)
+        done = list(updates(Learner(settings, supervised_start()), Lockstep(settings)))
+    log = [each.log | {"configuration": each.rows[-1].configuration} for each in done]
+    return np.array([row.response for each in done for row in each.rows]), pd.DataFrame(log)
 
 
 by_ppo, _ = short_run()

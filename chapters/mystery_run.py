@@ -75,8 +75,9 @@ logs: Annotated[str | None, Field(min_length=1)] = None
 # %% tags=["remove-input"]
 import pandas as pd
 
-from fidelity import page
-from fidelity.analysis.mystery import (
+from fidelity.settings import Settings
+from fidelity_lab.book import page
+from fidelity_lab.book.mystery import (
     COLUMNS,
     SUSPECTS,
     fingerprints,
@@ -85,7 +86,6 @@ from fidelity.analysis.mystery import (
     read_log,
     short_run,
 )
-from fidelity.settings import Settings
 
 page.listing(fingerprints)
 
@@ -228,7 +228,7 @@ else:
 # log.
 
 # %%
-from fidelity.analysis.mystery import diagnose, secret_switch
+from fidelity_lab.book.mystery import diagnose, secret_switch
 
 clues = diagnose(log)
 page.table(
@@ -310,7 +310,7 @@ page.answer(left_sides, hint="With λ = 0, A is r + γ·(the next V) − V.")
 # library answers `None` there, for "cannot tell".
 
 # %%
-from fidelity.analysis.mystery import diagnose
+from fidelity_lab.book.mystery import diagnose
 
 cases = {"A": (0.03, 0, 0.03), "B": (0, 0, 0), "C": (0, 0, 0.03)}
 unsupported = []

@@ -50,14 +50,14 @@ import pandas as pd
 import torch
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from fidelity import page
 from fidelity.algorithms import PPO, Batch
 from fidelity.algorithms.objective import clip_fraction, importance_ratio
-from fidelity.analysis import effect
-from fidelity.experiment import collect, run_variants
-from fidelity.metrics import interval
-from fidelity.policy import Policy, load_checkpoint, seeded_torch, supervised_start
+from fidelity.policy import Policy, seeded_torch
 from fidelity.settings import Settings
+from fidelity.statistics import effect, interval
+from fidelity.training import collect
+from fidelity_lab.book import page
+from fidelity_lab.runs import load_checkpoint, run_variants, supervised_start
 
 page.listing(PPO.update)
 
@@ -285,7 +285,7 @@ page.finding(
 # %% tags=["hide-input"]
 error = {}
 with seeded_torch(0, 1):
-    first_batch = collect(Settings())
+    first_batch = collect(Settings(), supervised_start())
     for value in ("train", "eval"):
         ppo = PPO(supervised_start(), Settings(old_policy_pass=value))
         error[value] = ppo.update(first_batch)["first_ratio_error"]

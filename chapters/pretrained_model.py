@@ -42,10 +42,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fidelity import page
 from fidelity.errors import UserError
-from fidelity.policy import locate
 from fidelity.settings import Settings
+from fidelity_lab.book import page
+from fidelity_lab.runs import locate
 
 if offline:
     os.environ["HF_HUB_OFFLINE"] = "1"  # the hub's client reads this when it is first imported
@@ -81,7 +81,7 @@ name = page.plain(label) if pretrained else "the embedded model"
 # and the choice of model are **reconstructed**.
 
 # %%
-from fidelity.experiment import run_many
+from fidelity_lab.runs import run_many
 
 settings = Settings(
     model=chosen,
@@ -108,9 +108,10 @@ from peft.tuners.lora import LoraLayer
 from fidelity.algorithms import EWC, PPO, Batch
 from fidelity.algorithms.gate import qwen_think_gate
 from fidelity.algorithms.objective import importance_ratio
-from fidelity.experiment import collect
-from fidelity.policy import Policy, collate, load_checkpoint, seeded_torch, supervised_start
-from fidelity.world import format_response, parse_action
+from fidelity.policy import Policy, collate, seeded_torch
+from fidelity.tasks import format_response, parse_action
+from fidelity.training import collect
+from fidelity_lab.runs import load_checkpoint, supervised_start
 
 # The embedded model stands beside the chosen one wherever there is something to compare.
 models = {label: settings} | ({"Embedded": Settings(copies=rows_per_update)} if pretrained else {})
@@ -170,7 +171,7 @@ assert sum(p.numel() for p in starts["Embedded"].trainable().values()) == 4608 +
 # %% tags=["hide-input"]
 as_shipped = settings.replace(supervised_steps=0, max_response_tokens=start.max_response_tokens)
 with seeded_torch(0, settings.threads):
-    shipped_batch = collect(as_shipped)
+    shipped_batch = collect(as_shipped, supervised_start(as_shipped))
     batch = collect(settings, start)
 
 page.verbatim(start.tokenizer.decode(batch.rows[0].prompt).rstrip())

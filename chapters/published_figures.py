@@ -37,8 +37,7 @@ near_perfect: Annotated[int, Field(ge=1, le=10_000)] = 5
 import numpy as np
 import pandas as pd
 
-from fidelity import page
-from fidelity.analysis import published
+from fidelity_lab.book import page, published
 
 models = published.FROZEN_MODELS
 rows = []
@@ -119,7 +118,8 @@ page.say(f"Add each model's last score to its gap, and you get {sums}.")
 # {eq}`published-adaptation` asks whether the peak is any good.
 
 # %% tags=["remove-input"]
-from fidelity.metrics import Trace, formulas, interval, running_means, score, settled_tail
+from fidelity.metrics import Trace, formulas, running_means, score, settled_tail
+from fidelity.statistics import interval
 
 page.listing(formulas.segment_adaptation)
 
@@ -139,8 +139,8 @@ assert formulas.segment_adaptation(running_means([0.2, 0.6, 1.0, 1.0])) == 4
 # shift of every seed, for it and for the other policies.
 
 # %% tags=["hide-input"]
-from fidelity.analysis import effect, learning, on_the_suite, summarise, time_ratio
-from fidelity.experiment import Run
+from fidelity.statistics import effect, summarise, time_ratio
+from fidelity_lab.runs import Run, learning, on_the_suite
 
 comparison = on_the_suite(seeds, steps_per_configuration)
 runs, example = comparison.runs, comparison.runs["ppo"][0]
@@ -353,7 +353,7 @@ page.finding(
 # - **Anything in the post's images.** We read only its text.
 #
 # If you hold the original traces, {doc}`your_own_run` scores them under every convention in this
-# book. The post's numbers are kept in one place, `fidelity.analysis.published`.
+# book. The post's numbers are kept in one place, `fidelity_lab.book.published`.
 #
 # ## In your own work
 #

@@ -49,17 +49,11 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from fidelity import page
-from fidelity.metrics import interval
 from fidelity.rewards import Outcome, RewardSpec, Term, load_reward
-from fidelity.world import (
-    CONFIGURATIONS,
-    Configuration,
-    Phase,
-    Schedule,
-    TicketWorld,
-    format_response,
-)
+from fidelity.statistics import interval
+from fidelity.tasks import Phase, Schedule, format_response
+from fidelity.tasks.tickets import CONFIGURATIONS, Configuration, TicketWorld
+from fidelity_lab.book import page
 
 page.listing(Term.weigh, Term.value, RewardSpec.reward)
 

@@ -62,14 +62,14 @@ import pandas as pd
 import torch
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from fidelity import page
 from fidelity.algorithms import PPO
 from fidelity.algorithms.objective import clip_fraction, clipped_objective, importance_ratio
-from fidelity.analysis import effect
-from fidelity.experiment import Run, collect, run_variants
-from fidelity.metrics import Interval, interval
-from fidelity.policy import seeded_torch, supervised_start
+from fidelity.policy import seeded_torch
 from fidelity.settings import Settings
+from fidelity.statistics import Interval, effect, interval
+from fidelity.training import collect
+from fidelity_lab.book import page
+from fidelity_lab.runs import Run, run_variants, supervised_start
 
 page.listing(importance_ratio, clipped_objective)
 

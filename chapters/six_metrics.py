@@ -45,8 +45,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import LogLocator
 
-from fidelity import page
-from fidelity.experiment import run_many
 from fidelity.metrics import (
     Trace,
     describe_time,
@@ -57,6 +55,8 @@ from fidelity.metrics import (
     settled_tail,
 )
 from fidelity.settings import Settings
+from fidelity_lab.book import page
+from fidelity_lab.runs import run_many
 
 # %%
 LABELS = ["baseline", "edi_spike", "baseline_revisit"]

@@ -55,11 +55,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fidelity import page
-from fidelity.analysis import MARGIN, Effect, effect, mean_reward
-from fidelity.experiment import Run, run_variants
-from fidelity.metrics import interval, score
+from fidelity.metrics import score
 from fidelity.settings import SWITCHES
+from fidelity.statistics import MARGIN, Effect, effect, interval, mean_reward
+from fidelity_lab.book import page
+from fidelity_lab.runs import Run, run_variants
 
 page.listing(Effect.verdict.fget)
 
@@ -391,7 +391,7 @@ page.say(
 # about. B allows both no effect and a large one.
 
 # %%
-from fidelity.metrics import Interval
+from fidelity.statistics import Interval
 
 ends = {"A": (0.002, 0.008), "B": (-0.004, 0.030), "C": (-0.020, -0.001)}
 judged = {k: Effect(Interval((a + b) / 2, a, b, 3), 0.01, False) for k, (a, b) in ends.items()}

@@ -47,20 +47,20 @@ import functools
 import numpy as np
 import pandas as pd
 
-from fidelity import page
 from fidelity.metrics import Trace, score
 from fidelity.rewards import SEVERITIES, load_reward
 from fidelity.settings import Settings
-from fidelity.world import (
+from fidelity.tasks import Lockstep, format_response
+from fidelity.tasks.tickets import (
     ACTIONS,
     CONFIGURATIONS,
     MAX_BACKLOG,
     RUNBOOK,
     TEACHER_DILIGENCE,
-    Lockstep,
     TicketWorld,
-    format_response,
 )
+from fidelity.training import Script, updates
+from fidelity_lab.book import page
 
 # %%
 world = TicketWorld(reward="experiment", delayed_share=delayed_share)
@@ -235,12 +235,9 @@ page.say(
 @functools.cache
 def play(script: str, steps: int) -> pd.DataFrame:
     """One row for each step of each copy."""
-    settings = Settings(seed=seed, copies=copies, delayed_share=delayed_share)
+    settings = Settings(algorithm=script, seed=seed, copies=copies, delayed_share=delayed_share)
     worlds = Lockstep(settings.replace(steps_per_configuration=steps))
-    rng, rows = np.random.default_rng(seed), []
-    for _ in range(worlds.schedule.steps):
-        rows += worlds.step(worlds.scripted(script, rng))
-    return pd.DataFrame(rows)
+    return pd.DataFrame(row for window in updates(Script(settings), worlds) for row in window.rows)
 
 
 # %% tags=["hide-input"]

@@ -69,11 +69,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import NullLocator
 
-from fidelity import page
 from fidelity.errors import UserError, unknown_name
-from fidelity.experiment import run_variants
 from fidelity.metrics import EarlierConventions, Trace, score
-from fidelity.reconcile import (
+from fidelity_lab.book import page
+from fidelity_lab.runs import run_variants
+from fidelity_lab.traces import (
     Subject,
     every_convention,
     find_traps,

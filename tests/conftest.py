@@ -5,7 +5,7 @@ import tempfile
 import pytest
 from hypothesis import settings
 
-from fidelity import errors
+from fidelity_lab import console
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=80)
 settings.load_profile("seeded")
@@ -30,4 +30,5 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True)
 def _say_notes_again():
-    errors._already_said.clear()
+    console.already_said.clear()
+    console.show_notes()  # pytest has taken warnings over

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from fidelity.keys import LIBRARY, TRAINING_FOLDERS
+from fidelity_lab.runs.keys import LIBRARY, TRAINING_FOLDERS
 
 LAYERS = [
     *("cli", "publishing", "page", "analysis", "reconcile", "sweeps", "experiment"),

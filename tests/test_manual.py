@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from fidelity.experiment import Run
 from fidelity.rewards.outcome import SIGNALS
+from fidelity_lab.runs import Run
 from support import ROOT, fidelity
 
 PAGE = (ROOT / "book" / "manual" / "extending.md").read_text()

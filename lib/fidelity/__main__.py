@@ -1,4 +1,4 @@
-from fidelity.cli import main
+import importlib
 
 if __name__ == "__main__":
-    main()
+    importlib.import_module("fidelity.cli").main()  # one of the forwarded names

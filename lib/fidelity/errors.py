@@ -1,8 +1,7 @@
-"""How the library speaks to a user: one kind of error, and notes on standard error."""
+"""How the library speaks to a user: errors, and notes as warnings."""
 
 import difflib
-import sys
-import time
+import warnings
 from collections.abc import Iterable
 
 __all__ = ["UserError", "unknown_name"]
@@ -13,7 +12,15 @@ class UserError(ValueError):
 
 
 class WorkFailed(RuntimeError):
-    """The request was sound but the work failed: a run diverged, or a build broke."""
+    """The request was sound but the work failed."""
+
+
+class Diverged(WorkFailed):
+    """The policy's own numbers stopped being finite."""
+
+
+class Note(UserWarning):
+    """Something that the user should know of work that went ahead."""
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> UserError:
@@ -24,34 +31,5 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> UserError:
     return UserError(f"Unknown {kind} {name!r}. {advice}")
 
 
-def printable(text: str) -> str:
-    """Text with its control characters spelt out, so that it cannot steer a terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
-
-
-def report(message: str) -> None:
-    """Show progress on standard error, which keeps it out of results and off the page."""
-    print(printable(message), file=sys.stderr, flush=True)
-
-
-_already_said: set[str] = set()
-
-
 def notify(message: str) -> None:
-    """Tell the user something once, however many runs it applies to."""
-    if message not in _already_said:
-        _already_said.add(message)
-        report(f"Note: {message}")
-
-
-class Progress:
-    """Reports a count every few seconds, so that quick work stays silent."""
-
-    def __init__(self, label: str, total: int, every: float = 3.0) -> None:
-        self._label, self._total, self._every = label, total, every
-        self._last = time.monotonic()
-
-    def reached(self, done: int, detail: str = "") -> None:
-        if time.monotonic() - self._last >= self._every:
-            self._last = time.monotonic()
-            report(f"{self._label} {done} of {self._total}{detail}")
+    warnings.warn(message, Note, stacklevel=2)

@@ -94,7 +94,9 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
     return parsed
 
 
-def validate(model: type[Model], values: Mapping[str, Any], source: str = "") -> Model:
+def validate(
+    model: type[Model], values: Mapping[str, Any], source: str = "", context: Any = None
+) -> Model:
     """Build `model` from a user's values. Text is parsed by the declared type."""
     prefix = f"{source}: " if source else ""
     parsed = dict(values)
@@ -109,12 +111,12 @@ def validate(model: type[Model], values: Mapping[str, Any], source: str = "") ->
             elif re.search("list|tuple|dict", declared) and value.lstrip().startswith(("[", "{")):
                 parsed[name] = parse_yaml(value, prefix + name)
     try:
-        return model.model_validate(parsed)
+        return model.model_validate(parsed, context=context)
     except ValidationError as error:
-        raise UserError(prefix + _describe(error)) from None
+        raise UserError(prefix + describe_error(error)) from None
 
 
-def _describe(error: ValidationError) -> str:
+def describe_error(error: ValidationError) -> str:
     first = error.errors()[0]
     place = ", ".join(f"item {p + 1}" if isinstance(p, int) else str(p) for p in first["loc"])
     problem = first["msg"].removeprefix("Value error, ").rstrip(".")
@@ -134,15 +136,20 @@ def search_working_folder() -> None:
     importlib.invalidate_caches()
 
 
-def import_class(path: str, base: type) -> type:
-    """The class that `module:Class` names, which must extend `base`."""
+def import_name(path: str) -> Any:
+    """What `module:Name` names."""
     module, _, name = path.partition(":")
     search_working_folder()
     try:
-        found = getattr(importlib.import_module(module), name)
+        return getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError, SyntaxError) as error:
         advice = "Put the module in the current folder, or install it."
         raise UserError(f"Cannot load {path}: {error}. {advice}") from None
+
+
+def import_class(path: str, base: type) -> type:
+    """The class that `module:Class` names, which must extend `base`."""
+    found = import_name(path)
     if not (isinstance(found, type) and issubclass(found, base)):
         raise UserError(f"{path} must be a class that extends {base.__name__}.")
     return found

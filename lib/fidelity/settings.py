@@ -3,12 +3,16 @@
 The switches' names and defaults are reported. Every number here is reconstructed.
 """
 
+import contextlib
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from fidelity.errors import unknown_name
+from fidelity.errors import UserError, unknown_name
 from fidelity.inputs import CLASS_PATH, Checked, validate
+from fidelity.tasks.registry import BARE, DEFAULT_TASK, TASKS, find_task
+from fidelity.tasks.schedule import MAX_STEPS
+from fidelity.tasks.task import Scale, Task
 
 __all__ = ["SWITCHES", "Settings"]
 
@@ -16,7 +20,7 @@ FAMILIES = ("ppo", "ppo_her", "ppo_ewc", "ppo_lcm")
 SCRIPTED = ("oracle", "teacher", "random")
 CONTROLS = ("frozen", *SCRIPTED)
 EMBEDDED = "embedded"
-MAX_STEPS = 1_000_000
+AS_STORED = "as stored"  # a context: the values are whole and checked, and their task may be absent
 
 # What an unset value means for the embedded model, and for a pretrained one.
 MODEL_DEFAULTS = {
@@ -39,23 +43,28 @@ SWITCHES: dict[str, tuple[str, str | int]] = {
 
 
 class Settings(Checked):
-    """The settings of one run. `fidelity list train` prints them with their help."""
+    """The settings of one run. `fidelity list train` prints them with their help.
+
+    The defaults here are the ticket world's. Another task may bring its own.
+    """
 
     algorithm: str = "ppo"
     """ppo, ppo_her, ppo_ewc, ppo_lcm; a control (frozen, oracle, teacher, random); module:Class."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds the worlds, the sampling, the dropout and the minibatches, but not replay."""
 
-    environment: str = "ticket_world"
-    """ticket_world, or module:Class for a Gymnasium text environment."""
+    environment: str = DEFAULT_TASK
+    """A built-in task, or module:Name for a Task or a Gymnasium text environment of your own."""
+    task_options: dict[str, Any] = Field(default={})
+    """The task's own options, as in {episode_length: 4}. The task checks them."""
     reward: str = "experiment"
-    """paper, experiment, eval8, verification_progress, or a YAML file."""
+    """A stack of the task's (paper, experiment, eval8, verification_progress), or a YAML file."""
     schedule: str = "short"
-    """short (three configurations), suite (six), or a YAML file."""
+    """A schedule of the task's (short, suite), or a YAML file."""
     steps_per_configuration: int = Field(default=120, ge=1, le=MAX_STEPS)
     """World steps between shifts, where the schedule does not say."""
     delayed_share: float = Field(default=0.05, ge=0, le=1)
-    """The part of a ticket's verification that pays at the close for a choice made earlier."""
+    """The part of the reward that comes later. Short for the task option of that name."""
     copies: int = Field(default=30, ge=1, le=4096)
     """Worlds that step in lockstep."""
     rollout_steps: int = Field(default=3, ge=1, le=4096)
@@ -142,10 +151,32 @@ class Settings(Checked):
     encoder_rate: float = Field(default=1e-5, ge=0)
     """ppo_lcm: the encoder's online learning rate. Much faster, and it drifts from its head."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_the_task(cls, given: Any, info: ValidationInfo) -> Any:
+        """Take the task's defaults, and let it check its options."""
+        if info.context == AS_STORED or not isinstance(given, dict):
+            return given
+        name, options = str(given.get("environment", DEFAULT_TASK)), given.get("task_options")
+        task = find_task(name) if options else _task_if_found(name)
+        values = task.default_settings | given
+        if options and isinstance(options, dict):
+            checked = validate(task.options, options, f"task_options of {name}")
+            values["task_options"] = checked.model_dump(mode="json", include=set(options))
+        return values
+
+    @model_validator(mode="after")
+    def _one_delayed_share(self, info: ValidationInfo) -> Self:
+        option = self.task_options.get("delayed_share", self.delayed_share)
+        differ = info.context != AS_STORED and option != self.delayed_share
+        if differ and "delayed_share" in self.changed():
+            raise ValueError("delayed_share is given twice, once in task_options; keep one")
+        return self
+
     @field_validator("algorithm", "environment")
     @classmethod
     def _known_or_class(cls, name: str, info: Any) -> str:
-        known = (*FAMILIES, *CONTROLS) if info.field_name == "algorithm" else ("ticket_world",)
+        known = (*FAMILIES, *CONTROLS) if info.field_name == "algorithm" else tuple(TASKS)
         if name not in known and not CLASS_PATH.fullmatch(name):
             raise unknown_name(info.field_name, name, [*known, "module:Class"])
         return name
@@ -157,18 +188,47 @@ class Settings(Checked):
             raise ValueError(NO_ADAPTERS)
         return self
 
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json(exclude={"task_options"}))
+
+    @property
+    def task(self) -> Task:
+        """The task that `environment` names."""
+        return find_task(self.environment)
+
+    @property
+    def scale(self) -> Scale:
+        """The constants that depend on the size of the task's rewards."""
+        return _task_if_found(self.environment).scale
+
+    @property
+    def options(self) -> Any:
+        """Every option of the task, whether given or not, as the task's own model."""
+        model = self.task.options
+        flat = self.model_dump(include={"delayed_share"} & model.model_fields.keys())
+        return validate(model, flat | self.task_options, "task_options")
+
     def replace(self, **changes: Any) -> "Settings":
-        """A checked copy with some values changed."""
-        return validate(Settings, self.model_dump() | changes)
+        """A checked copy with some values changed. Those at their defaults follow the task."""
+        return validate(Settings, self.changed() | changes)
 
     def changed(self) -> dict[str, Any]:
-        """The values that differ from the defaults."""
-        return self.model_dump(exclude_defaults=True)
+        """The values that differ from the defaults on this task."""
+        usual = {name: field.default for name, field in Settings.model_fields.items()}
+        usual |= _task_if_found(self.environment).default_settings
+        return {name: value for name, value in self.model_dump().items() if value != usual[name]}
 
     def for_model(self, name: str, embedded: bool) -> Any:
         """One of the settings whose default depends on the kind of model."""
         value = getattr(self, name)
         return MODEL_DEFAULTS[name][0 if embedded else 1] if value is None else value
+
+
+def _task_if_found(name: str) -> Task:
+    """Settings may name a module that is not here. Training on them then says so."""
+    with contextlib.suppress(UserError):
+        return find_task(name)
+    return BARE
 
 
 NO_ADAPTERS = (

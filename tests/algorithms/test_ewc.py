@@ -7,12 +7,13 @@ from transformers import GPT2Config, GPT2LMHeadModel
 from fidelity.algorithms import EWC, PPO, Batch, Row
 from fidelity.algorithms.ewc import diagonal_fisher, fisher_mode, stratified_draw, weighted_square
 from fidelity.errors import UserError
-from fidelity.experiment import collect, run_variants, train
-from fidelity.policy import Policy, supervised_start
+from fidelity.policy import Policy
 from fidelity.policy.embedded import embedded_model
 from fidelity.policy.loading import add_adapters, seeded_torch
 from fidelity.policy.tokens import collate
 from fidelity.settings import Settings
+from fidelity.training import collect
+from fidelity_lab.runs import run_variants, supervised_start, train
 from support import tiny
 
 

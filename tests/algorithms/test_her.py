@@ -6,12 +6,11 @@ import torch
 
 from fidelity.algorithms import HER, Batch, Row
 from fidelity.algorithms.her import relabel
-from fidelity.experiment import train
-from fidelity.experiment.learner import Learner
-from fidelity.policy import supervised_start
 from fidelity.policy.loading import seeded_torch
 from fidelity.settings import Settings
-from fidelity.world.lockstep import Lockstep
+from fidelity.tasks.lockstep import Lockstep
+from fidelity.training import Learner
+from fidelity_lab.runs import supervised_start, train
 from support import tiny
 
 
@@ -111,7 +110,7 @@ def test_the_update_learns_from_the_clamped_rewards():
     for constant in (-100, 100):
         settings = tiny(algorithm="ppo_her", replay_seed=0, success_reward=constant, copies=12)
         with seeded_torch(0, 1):
-            learner, worlds = Learner(settings), Lockstep(settings)
+            learner, worlds = Learner(settings, supervised_start()), Lockstep(settings)
             for _ in range(2):
                 for _ in range(3):
                     learner.act(worlds)

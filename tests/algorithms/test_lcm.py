@@ -7,13 +7,12 @@ from safetensors.torch import save_file
 from fidelity.algorithms import LCM
 from fidelity.algorithms.context import ContextModel, consistency_loss, features, warm_up
 from fidelity.errors import UserError
-from fidelity.experiment import collect, run_variants, train
-from fidelity.experiment.learner import Learner
-from fidelity.policy import load_checkpoint, supervised_start
 from fidelity.policy.loading import seeded_torch
 from fidelity.policy.prompt import regime_prefix
 from fidelity.settings import Settings
-from fidelity.world.lockstep import Lockstep
+from fidelity.tasks.lockstep import Lockstep
+from fidelity.training import Learner, collect
+from fidelity_lab.runs import load_checkpoint, run_variants, supervised_start, train
 from support import tiny
 
 WIRED = {"algorithm": "ppo_lcm", "wire_prefix": True, "lcm_warmup": "fit"}
@@ -80,10 +79,11 @@ def test_the_supervised_start_reads_the_prefix_and_its_regime_changes_decisions(
 def test_online_the_encoder_learns_and_the_head_does_not():
     settings = tiny(algorithm="ppo_lcm", encoder_rate=0.01)
     with seeded_torch(0, 1):
-        learner, worlds = Learner(settings), Lockstep(settings)
+        learner, worlds = Learner(settings, supervised_start()), Lockstep(settings)
         for _ in range(6):
             learner.act(worlds)
-        losses = [learner.algorithm.update(collect(tiny()))["consistency_loss"] for _ in range(3)]
+        batches = (collect(tiny(), supervised_start()) for _ in range(3))
+        losses = [learner.algorithm.update(batch)["consistency_loss"] for batch in batches]
     initial, now = ContextModel(["baseline", "edi_spike"]), learner.algorithm.context
     assert same(now.head, initial.head)
     assert not same(now.encoder, initial.encoder)

@@ -9,10 +9,9 @@ import torch
 
 from fidelity.algorithms import PPO, Batch, Row
 from fidelity.errors import WorkFailed
-from fidelity.experiment import train
-from fidelity.policy import supervised_start
 from fidelity.policy.loading import seeded_torch
 from fidelity.settings import Settings
+from fidelity_lab.runs import supervised_start, train
 from support import tiny
 
 DIAGNOSE = "stage=diagnose failure=rate_limit priority=low backlog=low"

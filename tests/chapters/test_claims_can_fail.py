@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fidelity.keys import LIBRARY, training_code
+from fidelity_lab.runs.keys import LIBRARY, training_code
 from support import ROOT
 
 HERE = Path(__file__).parent

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from fidelity import cli
 from fidelity.errors import UserError
-from fidelity.experiment import train
 from fidelity.metrics import Trace, score, score_earlier
+from fidelity_lab import cli
+from fidelity_lab.runs import train
 from support import fidelity, refused, tiny
 
 TRACE = Trace([0.4, 0.6, 0.1, 0.2, 0.3, 0.46], list("AABBAA"))
@@ -116,7 +116,9 @@ def test_a_run_folder_brings_its_bounds_and_can_be_scored_again(tmp_path, said):
     assert paper == score(run.rescored("paper"), upper_bound=run.bounds("paper")).to_dict()
     assert own["undiscounted_reward"] != paper["undiscounted_reward"]
 
-    check = "import sys; from fidelity.cli import app; app(sys.argv[1:], standalone_mode=False);"
+    check = (
+        "import sys; from fidelity_lab.cli import app; app(sys.argv[1:], standalone_mode=False);"
+    )
     check += "assert 'torch' not in sys.modules"
     words = ["score", run.folder, "--reward", "eval8", "--legacy"]
     assert (

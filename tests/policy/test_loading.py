@@ -7,10 +7,11 @@ from peft.tuners.lora import LoraLayer
 from tokenizers.processors import TemplateProcessing
 
 from fidelity.errors import UserError
-from fidelity.policy.loading import add_adapters, choose_device, open_model, seeded_torch
+from fidelity.policy.loading import add_adapters, choose_device, seeded_torch
 from fidelity.policy.prompt import INSTRUCTION, prompt_ids
-from fidelity.policy.sources import locate
 from fidelity.settings import Settings
+from fidelity_lab.runs.models import locate
+from fidelity_lab.runs.opening import open_model
 from policy import tiny_models
 from policy.tiny_models import CHAT, saved
 

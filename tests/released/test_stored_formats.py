@@ -7,10 +7,8 @@ import pandas as pd
 import pytest
 
 from fidelity.algorithms.context import ContextModel
-from fidelity.experiment import Run, train
-from fidelity.metrics import read_trace
-from fidelity.policy import load_checkpoint
-from fidelity.sweeps import read_sweep
+from fidelity_lab.runs import Run, load_checkpoint, read_sweep, train
+from fidelity_lab.traces import read_trace
 from support import tiny
 
 STORED = Path(__file__).parent / "stored"

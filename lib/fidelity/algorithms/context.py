@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from fidelity.errors import UserError
 from fidelity.policy.loading import seeded_torch
 from fidelity.settings import Settings
-from fidelity.world.lockstep import demonstrations
+from fidelity.tasks.lockstep import demonstrations
 
 __all__ = ["ContextModel", "consistency_loss", "warm_up"]
 

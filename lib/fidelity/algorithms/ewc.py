@@ -4,7 +4,7 @@ The scope, the dropout handling and the stratified draw are reported. The form o
 consolidating when told of a shift, are reconstructed.
 """
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from fidelity.algorithms.batch import Batch, Row
 from fidelity.algorithms.ppo import PPO
-from fidelity.errors import UserError
+from fidelity.errors import UserError, notify
 from fidelity.policy.language_policy import Policy
 from fidelity.policy.tokens import collate
 from fidelity.settings import NO_ADAPTERS, Settings
@@ -89,6 +89,7 @@ class EWC(PPO):
         self.anchor: dict[str, Tensor] = {}
         self.pool: deque[list[Row]] = deque(maxlen=POOL_EPISODES)
         self.unfinished: dict[int, list[Row]] = defaultdict(list)
+        self.pooled_early: Counter[int] = Counter()  # of each copy's rows in this window
         self.drawer = np.random.default_rng([settings.seed, 2])
 
     def estimate_fisher(self, rows: Sequence[Row]) -> dict[str, Tensor]:
@@ -101,9 +102,24 @@ class EWC(PPO):
         with fisher_mode(self.policy, self.settings.fisher_dropout):
             return diagonal_fisher(map(log_prob, rows), self.protected)
 
+    def before_shift(self, pending: Batch) -> None:
+        """Pool the rows that no update has had yet, so that they join their own configuration."""
+        self._add_to_pool(pending)
+        self.pooled_early = Counter(row.copy for row in pending.rows)
+
+    def _add_to_pool(self, batch: Batch) -> None:
+        for row in batch.rows:
+            if self.pooled_early[row.copy]:
+                self.pooled_early[row.copy] -= 1
+                continue
+            self.unfinished[row.copy].append(row)
+            if row.terminal:
+                self.pool.append(self.unfinished.pop(row.copy))
+
     def shifted(self) -> None:
         """Consolidate: add the ending configuration's Fisher to the sum, and move the anchor."""
         if not self.pool:
+            notify("No episode had ended by a shift, so EWC had nothing to consolidate there.")
             return
         threshold, budget = self.settings.solved_threshold, self.settings.fisher_episodes
         solved = [sum(row.reward for row in episode) > threshold for episode in self.pool]
@@ -120,10 +136,7 @@ class EWC(PPO):
         return self.settings.ewc_strength / 2 * distance
 
     def update(self, batch: Batch) -> dict[str, float]:
-        for row in batch.rows:
-            self.unfinished[row.copy].append(row)
-            if row.terminal:
-                self.pool.append(self.unfinished.pop(row.copy))
+        self._add_to_pool(batch)
         log = super().update(batch)
         squares = [(self.protected[n].detach() - a).square().sum() for n, a in self.anchor.items()]
         return log | {"distance_from_anchor": float(sum(squares)) ** 0.5}

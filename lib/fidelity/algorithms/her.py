@@ -1,6 +1,7 @@
 """Hindsight replay as reported: no goals, only a clamp on stored terminal rewards."""
 
 import random
+import statistics
 from collections import deque
 from typing import Any
 
@@ -39,7 +40,11 @@ class HER(PPO):
     def update(self, batch: Batch) -> dict[str, float]:
         mixed = self.mix(batch)
         log = super().update(mixed)
-        return log | {"replayed": len(mixed) - len(batch), "buffer": len(self.buffer)}
+        return log | {
+            "fresh_mean_reward": statistics.fmean(row.reward for row in batch.rows),
+            "replayed": len(mixed) - len(batch),
+            "buffer": len(self.buffer),
+        }
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"buffer": list(self.buffer), "replay": self.rng.getstate()}

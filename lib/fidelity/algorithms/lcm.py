@@ -13,7 +13,6 @@ from fidelity.algorithms.ppo import PPO
 from fidelity.policy.language_policy import Policy
 from fidelity.policy.prompt import regime_prefix
 from fidelity.settings import Settings
-from fidelity.world import load_schedule
 
 
 class LCM(PPO):
@@ -28,7 +27,8 @@ class LCM(PPO):
         elif settings.lcm_warmup:
             self.context = ContextModel.load(settings.lcm_warmup)
         else:
-            self.context = ContextModel(load_schedule(settings.schedule).regimes, settings.seed)
+            regimes = settings.task.schedule(settings.schedule).regimes
+            self.context = ContextModel(regimes, settings.seed)
         encoder = self.context.encoder.parameters()
         self.encoder_optimizer = torch.optim.Adam(encoder, lr=settings.encoder_rate)
         self.recent: deque[Tensor] = deque(maxlen=2 * settings.context_steps)

@@ -19,7 +19,7 @@ from fidelity.algorithms.objective import (
     forward_kl,
     importance_ratio,
 )
-from fidelity.errors import WorkFailed, notify
+from fidelity.errors import Diverged, notify
 from fidelity.policy.language_policy import Policy
 from fidelity.policy.tokens import Tokens, collate, pad
 from fidelity.settings import Settings
@@ -58,6 +58,9 @@ class PPO:
         """Hook: text that the caller may put before each prompt."""
         return ""
 
+    def before_shift(self, pending: Batch) -> None:
+        """Hook: sees the ending configuration's rows that no update has had yet."""
+
     def shifted(self) -> None:
         """Hook: is told that the configuration has just changed, which the policy never is."""
 
@@ -86,6 +89,7 @@ class PPO:
             "response_tokens": int(old.tokens.response_mask.sum()),
             "gated_tokens": int(old.gate.sum()),
             "empty_gates": int((~old.gate.any(dim=1)).sum()),
+            "unknown_tokens": self.policy.unknown_tokens(row.prompt for row in batch.rows),
             "first_ratio_error": logs[0]["ratio_error"],
             **{name: sum(log[name] for log in logs) / len(logs) for name in logs[0]},
         }
@@ -154,7 +158,7 @@ class PPO:
             self.weights, settings.max_gradient_norm, foreach=True
         )
         if not (loss.isfinite() and norm.isfinite()):
-            raise WorkFailed("Training diverged: the loss or its gradient is not finite.")
+            raise Diverged("Training diverged: the loss or its gradient is not finite.")
         self.optimizer.step()
 
         log = {"objective": objective, "value_loss": value_loss, "kl": kl, "penalty": penalty}

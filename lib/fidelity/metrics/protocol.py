@@ -90,6 +90,13 @@ class Time(NamedTuple):
         return self.steps if self.censored else None
 
 
+def describe_time(steps: int | None, window_length: int) -> str:
+    """An adaptation or recovery time as tables show it, with None as censored."""
+    if steps is not None:
+        return str(steps)
+    return f"not in {window_length} step{'s' * (window_length != 1)}"
+
+
 @dataclass(frozen=True)
 class Scores:
     """Everything that the protocol says of a trace, and the conventions under which it does."""

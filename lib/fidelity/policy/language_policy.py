@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -52,6 +52,7 @@ class Policy(nn.Module):
         ends = getattr(model.generation_config, "eos_token_id", None)
         ends = [tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
         self.end_tokens = [token for token in dict.fromkeys(ends) if token is not None]
+        self._unknown = tokenizer.unk_token_id
         self._takes = set(inspect.signature(self._network.forward).parameters)
         self._adapted = speed_up_adapters(model)
         self._context = getattr(model.config, "max_position_embeddings", None) or float("inf")
@@ -71,6 +72,11 @@ class Policy(nn.Module):
     def snapshot(self) -> dict[str, Tensor]:
         """A copy of the trainable weights."""
         return {name: p.detach().clone() for name, p in self.trainable().items()}
+
+    def unknown_tokens(self, prompts: Iterable[Ids]) -> int:
+        """How many of these prompts' tokens stand for a word that the vocabulary lacks."""
+        unknown = self._unknown
+        return 0 if unknown in self.end_tokens else sum(ids.count(unknown) for ids in prompts)
 
     def tokens(self, prompts: Sequence[str], responses: Sequence[str]) -> Tokens:
         """Texts as a batch to score. Each response gets the end token."""

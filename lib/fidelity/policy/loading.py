@@ -1,15 +1,12 @@
-"""Opening a model and giving it adapters."""
+"""Readying a model: its seed, its device and its adapters."""
 
-import functools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
-import transformers
 from peft import LoraConfig, get_peft_model
-from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.pytorch_utils import Conv1D
 
 from fidelity.errors import UserError
@@ -32,12 +29,6 @@ def seeded_torch(seed: int, threads: int) -> Iterator[None]:
             torch.set_num_threads(before)
 
 
-@functools.cache
-def quieten() -> None:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-
-
 def choose_device(name: str) -> torch.device:
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -47,29 +38,6 @@ def choose_device(name: str) -> torch.device:
     ):
         raise UserError(f"There is no device {name} here. Set device to auto or cpu.")
     return device
-
-
-def open_model(name: str, revision: str | None, dtype: str) -> tuple[Any, Any]:
-    """A model and its tokenizer. Code that comes with a model is never run."""
-    quieten()
-    options = {"revision": revision, "trust_remote_code": False}
-    try:
-        # Kernels from the hub are remote code too.
-        model, found = AutoModelForCausalLM.from_pretrained(
-            name,
-            dtype=getattr(torch, dtype),
-            use_kernels=False,
-            output_loading_info=True,
-            **options,
-        )
-        if found["missing_keys"]:  # they would be filled with random numbers
-            raise ValueError(f"its files lack the weight {min(found['missing_keys'])}")
-        return model, AutoTokenizer.from_pretrained(name, **options)
-    except Exception as error:  # each file format has errors of its own
-        cause = str(error).strip().partition("\n")[0]
-        if "trust_remote_code" in str(error):
-            cause = "it needs code of its own, and Fidelity never runs a model's code"
-        raise UserError(f"Cannot open {name} as a causal language model: {cause}") from None
 
 
 def add_adapters(model: Any, settings: Settings) -> Any:

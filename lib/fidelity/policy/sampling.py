@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fidelity.errors import WorkFailed
+from fidelity.errors import Diverged
 
 # Takes the ids that the cache lacks, the mask of all ids, a count of positions, and the cache.
 # Gives the log-probabilities at that many final positions, and the new cache.
@@ -63,5 +63,5 @@ def _running_totals(log_probs: Tensor) -> Tensor:
     """Cumulative probabilities on the CPU, as [positions, rows, vocabulary]."""
     totals = log_probs.cpu().double().transpose(0, 1).contiguous().exp().cumsum(dim=-1)
     if not totals[..., -1].isfinite().all():
-        raise WorkFailed("The policy diverged: its probabilities are not finite.")
+        raise Diverged("The policy diverged: its probabilities are not finite.")
     return totals

@@ -1,7 +1,9 @@
-"""What happened in one step, and the signals that a reward can be made of."""
+"""What a signal is, and the benchmark's own outcome and signals, which the ticket task supplies."""
 
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 SEVERITIES = {
     "permission_denied": 1.0,
@@ -64,10 +66,19 @@ def verification_progress(outcome: Outcome) -> float:
 class Signal(NamedTuple):
     """A way to measure a step, and the range that a term clips it to unless it sets its own."""
 
-    measure: Callable[[Outcome], float]
+    measure: Callable[[Any], float]
     low: float
     high: float
     once_an_episode: bool = False  # a whole episode's values sum to `high` at most
+
+
+def penalty(field: str, low: float = -1) -> Signal:
+    """The signal that is minus one of an outcome's fields."""
+    return Signal(functools.partial(_minus, field), low, 0)
+
+
+def _minus(field: str, outcome: Any) -> float:
+    return -float(getattr(outcome, field))
 
 
 SIGNALS = {
@@ -75,12 +86,12 @@ SIGNALS = {
     "ledger": Signal(ledger, -1, 1),
     "throughput": Signal(throughput, 0, 1),
     "verification_progress": Signal(verification_progress, 0, 1, once_an_episode=True),
-    "verified": Signal(lambda outcome: outcome.verified_after, 0, 1),
-    "resolution": Signal(lambda outcome: outcome.resolved, 0, 1, once_an_episode=True),
-    "priority": Signal(lambda outcome: outcome.priority_met, 0, 1, once_an_episode=True),
-    "timeliness": Signal(lambda outcome: outcome.on_time, 0, 1, once_an_episode=True),
-    "invalid_action": Signal(lambda outcome: -float(outcome.invalid), -1, 0),
-    "reopening": Signal(lambda outcome: -float(outcome.reopened), -1, 0),
-    "step_cost": Signal(lambda outcome: -outcome.step_cost, -float("inf"), 0),
-    "backlog": Signal(lambda outcome: -outcome.backlog, -1, 0),
+    "verified": Signal(attrgetter("verified_after"), 0, 1),
+    "resolution": Signal(attrgetter("resolved"), 0, 1, once_an_episode=True),
+    "priority": Signal(attrgetter("priority_met"), 0, 1, once_an_episode=True),
+    "timeliness": Signal(attrgetter("on_time"), 0, 1, once_an_episode=True),
+    "invalid_action": penalty("invalid"),
+    "reopening": penalty("reopened"),
+    "step_cost": penalty("step_cost", -float("inf")),
+    "backlog": penalty("backlog"),
 }

@@ -1,0 +1,1 @@
+"""From a chapter's source to a notebook, through papermill, to the site."""

@@ -1,0 +1,91 @@
+"""Finding the book and its chapters."""
+
+import functools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jupytext
+from nbformat import NotebookNode
+
+from fidelity.errors import UserError, unknown_name
+from fidelity.inputs import read_yaml
+from fidelity_lab.book.parameters import Parameters
+from fidelity_lab.runs.keys import WORKBENCH
+
+BOOK_FILES = ("_config.yml", "_toc.yml", "book", "chapters", "editions")
+
+
+def has_tag(cell: NotebookNode, tag: str) -> bool:
+    return tag in cell.metadata.get("tags", [])
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """One jupytext file. `docname` is its place in the table of contents."""
+
+    path: Path
+    docname: str
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    @functools.cached_property
+    def notebook(self) -> NotebookNode:
+        try:
+            return jupytext.reads(self.path.read_text(encoding="utf-8-sig"), fmt="py:percent")
+        except ValueError as error:
+            raise UserError(f"Cannot read {self.docname}.py: {error}") from None
+
+    @property
+    def code_cells(self) -> list[NotebookNode]:
+        return [cell for cell in self.notebook.cells if cell.cell_type == "code"]
+
+    @property
+    def title(self) -> str:
+        prose = "\n".join(c.source for c in self.notebook.cells if c.cell_type == "markdown")
+        heading = re.search(r"^# (.+)$", prose, re.MULTILINE)
+        return heading[1] if heading else self.name
+
+    @functools.cached_property
+    def parameters(self) -> Parameters:
+        cell = next((c.source for c in self.code_cells if has_tag(c, "parameters")), "")
+        return Parameters(cell, self.name)
+
+
+class Book:
+    """A folder with a `_toc.yml`, whose `.py` entries are the chapters."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        names = [name.removesuffix(".py") for name in _files(read_yaml(root / "_toc.yml"))]
+        found = (Chapter(root / f"{name}.py", name) for name in names)
+        self.chapters = [chapter for chapter in found if chapter.path.is_file()]
+
+    def chapter(self, name: str) -> Chapter:
+        by_name = {chapter.name: chapter for chapter in self.chapters}
+        if Path(name).stem not in by_name:
+            raise unknown_name("chapter", name, by_name)
+        return by_name[Path(name).stem]
+
+
+def packaged_root() -> Path:
+    """The copy of the book in the wheel, or the checkout of an editable install."""
+    return WORKBENCH / "_book" if (WORKBENCH / "_book").is_dir() else WORKBENCH.parents[1]
+
+
+def find_book() -> Book:
+    """The book in the current folder if there is one, and the packaged one otherwise."""
+    return Book(Path.cwd() if Path("_toc.yml").is_file() else packaged_root())
+
+
+def _files(entry: Any) -> Iterator[str]:
+    if isinstance(entry, dict):
+        for key, value in entry.items():
+            yield from [value] if key in ("file", "root") else _files(value)
+    elif isinstance(entry, list):
+        for item in entry:
+            yield from _files(item)

@@ -1,0 +1,100 @@
+"""The Sphinx extension and notebook reader through which every build passes."""
+
+import posixpath
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from nbformat import NotebookNode
+
+from fidelity_lab.book.book import Book
+from fidelity_lab.book.edition import Edition
+from fidelity_lab.book.execution import Executed
+from fidelity_lab.book.generated import fill_in
+from fidelity_lab.book.ledger import ledger_files
+from fidelity_lab.book.notebooks import reader_notebook
+from fidelity_lab.book.web_page import web_notebook
+from fidelity_lab.outputs import files_under, made_here, record_made
+from fidelity_lab.runs.keys import file_digest
+
+
+@dataclass
+class Site:
+    """What one Sphinx build shows."""
+
+    results: list[Executed]
+    single_page: bool = False
+    files: dict[str, bytes] = field(default_factory=dict)
+    reading: str = ""
+
+
+# `fidelity build` and `run` set this. Under plain `jupyter-book build` it is made on the spot.
+requested: ContextVar[Site | None] = ContextVar("requested", default=None)
+_site: ContextVar[Site] = ContextVar("site")
+
+
+def read_chapter(text: str) -> NotebookNode:
+    """The reader of `.py` pages that `_config.yml` names."""
+    site = _site.get()
+    executed = next(each for each in site.results if site.reading == _docname(site, each))
+    folder, name = posixpath.dirname(site.reading), f"{executed.chapter.name}.ipynb"
+    notebook, files = web_notebook(executed, f"../{name}" if site.single_page else name)
+    if not site.single_page:
+        files[name] = reader_notebook(executed).encode()
+    site.files |= {posixpath.join(folder, path): content for path, content in files.items()}
+    return notebook
+
+
+def _docname(site: Site, executed: Executed) -> str:
+    return "index" if site.single_page else executed.chapter.docname
+
+
+def _begin(app: Any) -> None:
+    out = Path(app.outdir)
+    app.fidelity_foreign = set(files_under(out)) - made_here(out).keys()
+    _site.set(requested.get() or Site(Edition().execute(Book(Path(app.srcdir)))))
+
+
+def _reread_everything(app: Any, env: Any, *_: Any) -> list[str]:
+    """A page depends on the library and on other chapters' results, which Sphinx cannot see."""
+    return list(env.found_docs)
+
+
+def _before_reading(app: Any, docname: str, source: list[str]) -> None:
+    site = _site.get()
+    site.reading = docname
+    if str(app.env.doc2path(docname)).endswith(".md"):
+        source[0] = fill_in(source[0], site.results)
+
+
+def _link_as_text(app: Any, env: Any, node: Any, text: Any) -> Any:
+    """A page rendered alone has no other pages to link to."""
+    return text if _site.get().single_page else None
+
+
+def _drop_thebe(app: Any, page: str, template: str, context: dict[str, Any], tree: Any) -> None:
+    """Jupyter Book always loads Thebe, which we do not use, and whose script raises an error."""
+    scripts = context.get("script_files", [])
+    scripts[:] = [x for x in scripts if "thebe" not in f"{x.filename} {x.attributes}".lower()]
+
+
+def _finish(app: Any, error: Exception | None) -> None:
+    out, site = Path(app.outdir), _site.get()
+    if error is None:
+        for name, content in (site.files | ledger_files(site.results)).items():
+            (out / name).parent.mkdir(parents=True, exist_ok=True)
+            (out / name).write_bytes(content)
+    if requested.get() is None:  # so that a later `fidelity build` may replace these
+        ours = set(files_under(out)) - app.fidelity_foreign
+        record_made(out, {name: [file_digest(out / name)] for name in ours})
+
+
+def setup(app: Any) -> dict[str, Any]:
+    app.connect("builder-inited", _begin, priority=1)
+    app.connect("env-get-outdated", _reread_everything)
+    app.connect("source-read", _before_reading)
+    app.connect("missing-reference", _link_as_text)
+    app.connect("html-page-context", _drop_thebe, priority=999)
+    app.connect("build-finished", _finish, priority=999)
+    return {"parallel_read_safe": False, "parallel_write_safe": False}

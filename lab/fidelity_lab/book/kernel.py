@@ -1,0 +1,38 @@
+"""The kernel that chapters run in."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+import tempfile
+import uuid
+from typing import Any
+
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import AsyncKernelManager
+
+
+class OwnKernel(AsyncKernelManager):
+    """This interpreter, whichever environment the installed `python3` kernel belongs to."""
+
+    def __init__(self, **options: Any) -> None:
+        if os.name == "posix":  # no ports, for which two builds could race
+            socket = os.path.join(tempfile.gettempdir(), f"fidelity-{uuid.uuid4().hex[:12]}")
+            if len(socket) < 100:
+                options |= {"transport": "ipc", "ip": socket}
+        super().__init__(**options)
+
+    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+        # nbclient's handlers would turn Ctrl-C into a report that the kernel died.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            with contextlib.suppress(RuntimeError):  # not on this platform or thread
+                asyncio.get_running_loop().remove_signal_handler(stop)
+        await super().start_kernel(**options)
+
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        watch = f"from fidelity_lab.processes import start_child; start_child({os.getpid()})"
+        launch = "from ipykernel.kernelapp import launch_new_instance; launch_new_instance()"
+        argv = [sys.executable, "-P", "-c", f"{watch}; {launch}", "-f", "{connection_file}"]
+        return KernelSpec(argv=argv, language="python", env={"PYTHONWARNINGS": "ignore"})

@@ -1,0 +1,48 @@
+"""The ledger: every claim and finding, from the same executed results as the chapters."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+
+from fidelity_lab.book.execution import Executed
+from fidelity_lab.book.page.output import escape
+
+
+def ledger_files(results: Sequence[Executed]) -> dict[str, bytes]:
+    def rows(kind: str, keys: tuple[str, ...]) -> bytes:
+        found = [
+            {"id": record["id"], "chapter": each.chapter.name} | {key: record[key] for key in keys}
+            for each in results
+            for record in each.records(kind)
+        ]
+        return (json.dumps(found, indent=2, ensure_ascii=False) + "\n").encode()
+
+    return {
+        "ledger.json": rows("claim", ("verdict", "evidence")),
+        "findings.json": rows("finding", ("finding",)),
+    }
+
+
+def tally(results: Sequence[Executed]) -> str:
+    counts = Counter(claim["verdict"] for each in results for claim in each.records("claim"))
+    return (
+        f"Claims that hold: {counts['holds']}. That fail: {counts['fails']}. "
+        f"That cannot be checked: {counts['uncheckable']}."
+    )
+
+
+def ledger_section(results: Sequence[Executed], kind: str) -> str:
+    """MyST for all claims or all findings, chapter by chapter. The page lies in `book/`."""
+    sections = []
+    for each in results:
+        rows = []
+        for record in each.records(kind):
+            id, verdict = escape(record["id"]), record.get("verdict", "finding")
+            link = f'<a href="../{each.chapter.docname}.html#{id}"><code>{id}</code></a>'
+            title = f'<p class="fidelity-box-title"><strong>{verdict.capitalize()}</strong> {link}'
+            body = record["html"].replace("\n", " ")
+            rows.append(f'<div class="fidelity-box fidelity-{verdict}">{title}</p>{body}</div>')
+        if rows:
+            heading = f"~~~{{rubric}} {{doc}}`/{each.chapter.docname}`\n~~~"
+            sections.append(f'{heading}\n\n<div class="fidelity">{"".join(rows)}</div>')
+    return "\n\n".join(sections) or f"This edition has no {kind}s."

@@ -1,0 +1,56 @@
+"""Answers to exercises: recorded by a solution, and checked in a learner's notebook."""
+
+import base64
+import json
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from fidelity_lab.book.page.output import as_text, escape, inline, show
+
+
+def answer(value: Any, hint: str, tolerance: float = 1e-3) -> None:
+    """End a solution: show its answer, from which the student edition's check is made.
+
+    The value is a number, text, a boolean, None, or a list of those.
+    """
+    key = json.dumps([_plain(value), hint, tolerance]).encode()
+    record = {"kind": "answer", "key": base64.b64encode(key).decode()}
+    show(f"<p><strong>Answer:</strong> {escape(_spell(_plain(value)))}</p>", str(value), record)
+
+
+def check(value: Any, key: str) -> None:
+    """Tell a learner whether an answer is right, with a hint if it is not."""
+    expected, hint, tolerance = json.loads(base64.b64decode(key))
+    if value is ...:
+        verdict = "Replace the dots above with your answer, then run both cells."
+    elif _matches(_plain(value), expected, tolerance):
+        verdict = "**Right.**"
+    else:
+        verdict = f"**Not yet.** {hint}"
+    show(f"<p>{inline(verdict)}</p>", as_text(verdict))
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return [_plain(item) for item in value] if isinstance(value, list | tuple | range) else value
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_spell, value))}]"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def _matches(given: Any, expected: Any, tolerance: float) -> bool:
+    if isinstance(expected, list):
+        if not isinstance(given, list) or len(given) != len(expected):
+            return False
+        return all(_matches(a, b, tolerance) for a, b in zip(given, expected, strict=True))
+    if isinstance(expected, str):
+        return isinstance(given, str) and given.strip().casefold() == expected.casefold()
+    if expected is None or isinstance(expected, bool) or isinstance(given, bool | np.bool_):
+        return given is expected
+    return isinstance(given, numbers.Real) and math.isclose(given, expected, abs_tol=tolerance)

@@ -1,0 +1,53 @@
+"""Claims and findings. Each is shown where it is recorded, and again in the ledger."""
+
+from typing import Any, Literal
+
+from fidelity_lab.book.page.output import as_text, escape, inline, show
+
+
+def claim(
+    id: str,
+    statement: str,
+    holds: Any,
+    evidence: str,
+    expected: Literal["holds", "fails"] = "holds",
+) -> None:
+    """Record a checked statement about arithmetic or mechanism. It never raises.
+
+    A build with the book's own parameters fails if the verdict is not the expected one.
+    """
+    _record(id, statement, "holds" if holds else "fails", evidence, expected)
+
+
+def uncheckable(id: str, statement: str, needs: str) -> None:
+    """Record a claim that cannot be checked here, with what a reader would need to check it."""
+    _record(id, statement, "uncheckable", needs, "uncheckable")
+
+
+def finding(id: str, sentence: str, brief: str = "") -> None:
+    """Record an outcome of training, with its interval. It never fails a build.
+
+    `brief` is the same result in a few words, for tables on other pages.
+    """
+    record = {"kind": "finding", "id": id, "finding": as_text(sentence), "brief": brief}
+    body = f"<p>{inline(sentence)}</p>"
+    show(_box("finding", "Finding", id, body), as_text(sentence), record | {"html": body})
+
+
+def notice(sentence: str) -> None:
+    """Say that this page was not made in the usual way. The build's summary repeats it."""
+    markup = f'<div class="fidelity-box fidelity-notice"><p>{inline(sentence)}</p></div>'
+    show(markup, as_text(sentence), {"kind": "notice", "text": as_text(sentence)})
+
+
+def _record(id: str, statement: str, verdict: str, evidence: str, expected: str) -> None:
+    body = f'<p>{inline(statement)}</p><p class="fidelity-evidence">{inline(evidence)}</p>'
+    record = {"kind": "claim", "id": id, "verdict": verdict, "expected": expected, "html": body}
+    record |= {"statement": as_text(statement), "evidence": as_text(evidence)}
+    title = "Claim is uncheckable" if verdict == "uncheckable" else f"Claim {verdict}"
+    show(_box(verdict, title, id, body), f"{id} {verdict}: {as_text(evidence)}", record)
+
+
+def _box(kind: str, title: str, id: str, body: str) -> str:
+    head = f'<p class="fidelity-box-title"><strong>{title}</strong> <code>{escape(id)}</code></p>'
+    return f'<div class="fidelity-box fidelity-{kind}" id="{escape(id)}">{head}{body}</div>'

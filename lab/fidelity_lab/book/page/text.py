@@ -1,0 +1,119 @@
+"""Sentences, listings and tables."""
+
+import html
+import inspect
+import math
+import numbers
+import re
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
+
+from fidelity.statistics import Interval
+from fidelity_lab.book.page.output import (
+    as_text,
+    block,
+    download_link,
+    escape,
+    file_uri,
+    inline,
+    show,
+)
+from fidelity_lab.console import printable
+from fidelity_lab.outputs import export_csv
+
+
+def say(markdown: str) -> None:
+    """Show a computed sentence or paragraph. Emphasis, backticks and lists work."""
+    show(block(markdown), as_text(markdown))
+
+
+def plain(value: object) -> str:
+    """Escape a label or other text of the user's, for use in a sentence or a caption."""
+    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", printable(str(value)).replace("\n", " "))
+
+
+def count(number: int, noun: str) -> str:
+    """A number and its noun: "1 step", "2 steps"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def about_bands(seeds: int) -> str:
+    """The sentence with which a caption says what its bands are."""
+    return f"Bands are 95% intervals over {seeds} seeds." if seeds > 1 else "One seed, so no bands."
+
+
+def verbatim(text: str) -> None:
+    """Show text exactly as it is, such as a prompt or a file."""
+    show(f'<pre class="fidelity-verbatim">{escape(text)}</pre>', text)
+
+
+def listing(*objects: Any) -> None:
+    """Show the library's real source for functions, methods or classes."""
+    source = "\n\n".join(textwrap.dedent(inspect.getsource(each)) for each in objects)
+    modules = dict.fromkeys(inspect.unwrap(each).__module__ for each in objects)
+    files = ", ".join(module.replace(".", "/") + ".py" for module in modules)
+    code = highlight(source, PythonLexer(), HtmlFormatter())
+    show(f'<div class="fidelity-listing"><p>{html.escape(files)}</p>{code}</div>', source)
+
+
+def table(
+    frame: pd.DataFrame, name: str, caption: str, formats: str | Mapping[str, str] = ".3f"
+) -> None:
+    """Show a table, and offer it as NAME.csv with every digit.
+
+    Cells are text, numbers, intervals or None. `formats` is for floats and intervals: one for
+    all, or one a column. The index becomes a column if it has a name.
+    """
+    frame = frame.reset_index() if any(frame.index.names) else frame
+    specs = [formats if isinstance(formats, str) else formats.get(c, ".3f") for c in frame.columns]
+    rows = frame.astype(object).to_numpy().tolist()
+    texts = [[_cell(value, spec) for value, spec in zip(row, specs, strict=True)] for row in rows]
+    sides = [
+        "right" if any(_is_number(row[i]) for row in rows) else "left" for i in range(len(specs))
+    ]
+
+    def line(tag: str, cells: Any) -> str:
+        pairs = zip(sides, cells, strict=True)
+        inner = (f'<{tag} style="text-align:{side}">{escape(x)}</{tag}>' for side, x in pairs)
+        return f"<tr>{''.join(inner)}</tr>"
+
+    uri = file_uri(f"{name}.csv", "text/csv", export_csv(_with_interval_columns(frame)))
+    show(
+        f'<p class="fidelity-table-caption">{inline(caption)} '
+        f"{download_link(f'{name}.csv', uri, 'CSV')}</p>"
+        f'<div class="fidelity-table" tabindex="0"><table><thead>{line("th", frame.columns)}'
+        f"</thead><tbody>{''.join(line('td', row) for row in texts)}</tbody></table></div>",
+        pd.DataFrame(texts, columns=frame.columns).to_string(index=False),
+    )
+
+
+def _is_number(value: Any) -> bool:
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool) and value == value
+    return real or isinstance(value, Interval)
+
+
+def _cell(value: Any, spec: str) -> str:
+    if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, Interval) or (_is_number(value) and not isinstance(value, int)):
+        return re.sub(r"-(?=0\.0*(?![\d.e]))", "+" if "+" in spec else "", format(value, spec))
+    return str(value)
+
+
+def _with_interval_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """Each interval as three numbers."""
+    columns = {}
+    for name, values in frame.astype(object).items():
+        columns[name] = [v.mean if isinstance(v, Interval) else v for v in values]
+        if any(isinstance(value, Interval) for value in values):
+            for end in ("low", "high"):
+                columns[f"{name} ({end})"] = [getattr(value, end, None) for value in values]
+    return pd.DataFrame(columns, dtype=object)

@@ -1,0 +1,73 @@
+"""The `fidelity` command. Each subcommand imports what it needs, so that `--help` is instant."""
+
+import io
+import os
+import sys
+from typing import NoReturn
+
+import typer
+
+from fidelity.errors import UserError, WorkFailed
+from fidelity_lab.cli import book, runs, score
+from fidelity_lab.console import report
+from fidelity_lab.disk import disk_full, says_full
+from fidelity_lab.processes import collect_garbage_rarely
+
+app = typer.Typer(
+    help="Build, rerun and extend Fidelity, an executable book on a continual-RL benchmark.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(book.build)
+app.command("list")(book.list_)
+app.command()(book.run)
+app.command()(runs.train)
+app.command()(runs.sweep)
+app.command()(score.score)
+app.command()(book.init)
+
+
+def main() -> None:
+    collect_garbage_rarely()
+    # An optional URL checker of jsonschema's, which notebooks never use and which loads slowly.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(_join_pairs(sys.argv[1:]), prog_name="fidelity")
+    except UserError as error:
+        _stop(str(error), 2)
+    except WorkFailed as error:
+        _stop(str(error), 1)
+    except BrokenPipeError:
+        os._exit(1)
+    except OSError as error:
+        if says_full(error):
+            _stop(str(disk_full(os.path.dirname(error.filename or "") or "the output")), 1)
+        if error.filename is None:
+            raise
+        _stop(f"Cannot use {error.filename}: {error.strerror}.", 2)
+
+
+def _stop(message: str, status: int) -> NoReturn:
+    report(f"Error: {message}")
+    sys.exit(status)
+
+
+def _join_pairs(words: list[str]) -> list[str]:
+    """Typer has no repeated two-word option, so `-p NAME VALUE` becomes `-p NAME=VALUE`."""
+    joined, rest = [], iter(words)
+    for word in rest:
+        joined.append(word)
+        if word in ("-p", "--parameter"):
+            name = next(rest, "")
+            if "=" not in name:
+                value = next(rest, "-p")
+                if value in ("-p", "--parameter", "-f", "--file", "--out", "--resume"):
+                    raise UserError(f"-p {name} needs a value, as in `-p seeds 3`.")
+                name = f"{name}={value}"
+            joined.append(name)
+    return joined

@@ -1,0 +1,159 @@
+"""What `fidelity score` prints: tables for people, or data for programs."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from fidelity.errors import notify
+from fidelity.metrics import EarlierScores, Scores
+from fidelity.statistics import Interval
+from fidelity_lab.console import printable
+from fidelity_lab.traces.reading.columns import listed
+from fidelity_lab.traces.reconcile.measurements import (
+    TIMES,
+    Measurement,
+    earlier_measurements,
+    measurements,
+    over_runs,
+)
+from fidelity_lab.traces.reconcile.subject import Subject
+from fidelity_lab.traces.reconcile.traps import CONSEQUENCES
+
+MAX_TABLE_ROWS = 200
+_TITLES = {"zero_shot": "Zero-shot"}
+
+Grouped = dict[tuple[str, str], list[Measurement]]
+
+
+def as_data(
+    subject: Subject, scores: Mapping[str, Scores], earlier: Mapping[str, EarlierScores]
+) -> dict[str, Any]:
+    """One run's scores; or, for several, each one's under `runs`, with a `summary`."""
+    runs = {
+        run: each.to_dict() | ({"legacy": earlier[run].to_dict()} if earlier else {})
+        for run, each in scores.items()
+    }
+    if len(runs) == 1:
+        return next(iter(runs.values()))
+    data = {"runs": runs, "summary": list(_summaries(_protocol(subject, scores)))}
+    if earlier:
+        data["legacy_summary"] = list(_summaries(_earlier(subject, earlier)))
+    return data
+
+
+def warn_of_scores(subject: Subject, scores: Mapping[str, Scores]) -> None:
+    found: dict[str, list[str]] = defaultdict(list)
+    for each in scores.values():
+        for shift in each.shifts:
+            if each.settings.anchor == "segment" and shift.never_positive:
+                found["rewards never positive"].append(shift.to)
+            elif each.settings.anchor == "ceiling" and subject.bounds[shift.to] <= 0:
+                found["a bound that is not positive"].append(shift.to)
+    for name, labels in found.items():
+        notify(f"{name.capitalize()}, in {listed(dict.fromkeys(labels))}. {CONSEQUENCES[name]}")
+    if len({tuple(trace.occurrences) for trace in subject.traces.values()}) > 1:
+        notify(CONSEQUENCES["runs on different schedules"])
+
+
+def print_tables(
+    subject: Subject, scores: Mapping[str, Scores], earlier: Mapping[str, EarlierScores]
+) -> None:
+    found, first = _protocol(subject, scores), next(iter(scores.values()))
+    settings = first.settings.model_dump(mode="json", exclude={"upper_bound"}, exclude_none=True)
+    print(f"Settings: {_spelt(settings)}")
+    if len(scores) > 1:
+        print(f"Means over {len(scores)} runs, with 95% intervals. --json has each run.")
+    by_label = ("reward", "forgetting", "stability", "settled", "gap")
+    bounds = [subject.bounds.get(label) for label in subject.labels]
+    rows = _rows(found, by_label)
+    _print(
+        ["Configuration", *by_label, "bound"],
+        ([*row, bound] for row, bound in zip(rows, bounds, strict=True)),
+    )
+    if any(each.shifts for each in scores.values()):
+        _print(["Shift to", *TIMES, "zero_shot"], _rows(found, (*TIMES, "zero_shot")))
+    else:
+        print(f"\n{CONSEQUENCES['no shift']}")
+    plain, discounted = (
+        _text(over_runs([Measurement(key, "", getattr(x, key)) for x in scores.values()]).cell)
+        for key in ("undiscounted_reward", "cumulative_reward")
+    )
+    print(f"\nReturn: {plain}. Discounted: {discounted}.")
+    print("Positive forgetting is worse. A dash is a value that does not exist.")
+    if not subject.bounds:
+        print("The gap needs --upper-bound.")
+    if earlier:
+        before = _earlier(subject, earlier)
+        _print(
+            ["Metric", "Where", "Protocol", "Earlier"],
+            (
+                [metric, place, over_runs(found[metric, place]).cell, over_runs(each).cell]
+                for metric in ("forgetting", "stability", *TIMES)
+                for (name, place), each in before.items()
+                if name == metric
+            ),
+            text_columns=2,
+        )
+        constants = next(iter(earlier.values())).settings.model_dump(mode="json")
+        print("\nEarlier: positive forgetting is better, and stability is a standard deviation.")
+        print(f"Their settings are reconstructed, not the authors': {_spelt(constants)}")
+
+
+def _protocol(subject: Subject, scores: Mapping[str, Scores]) -> Grouped:
+    return _grouped(measurements(subject.traces[run], each) for run, each in scores.items())
+
+
+def _earlier(subject: Subject, scores: Mapping[str, EarlierScores]) -> Grouped:
+    return _grouped(earlier_measurements(subject.traces[run], x) for run, x in scores.items())
+
+
+def _grouped(by_run: Iterable[Iterable[Measurement]]) -> Grouped:
+    grouped: Grouped = defaultdict(list)
+    for rows in by_run:
+        for row in rows:
+            grouped[row.metric, row.place].append(row)
+    return grouped
+
+
+def _summaries(found: Grouped) -> Iterator[dict[str, Any]]:
+    for (metric, place), rows in found.items():
+        summary, censored, _ = over_runs(rows)
+        ends = {name: getattr(summary, name, None) for name in ("mean", "low", "high")}
+        runs = summary.seeds if summary else 0
+        yield {"metric": metric, "place": place, **ends, "runs": runs, "censored": censored}
+
+
+def _rows(found: Grouped, metrics: Sequence[str]) -> Iterator[list[Any]]:
+    for place in [place for metric, place in found if metric == metrics[0]]:
+        yield [place, *(over_runs(found[metric, place]).cell for metric in metrics)]
+
+
+def _spelt(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in settings.items())
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, Interval | float):
+        return format(cell, ".4g" if isinstance(cell, Interval) or abs(cell) < 1e3 else ".6g")
+    return "-" if cell is None else printable(str(cell)).replace("\n", "\\n")
+
+
+def _print(names: list[str], rows: Iterable[list[Any]], text_columns: int = 1) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for position, name in enumerate(names):
+        title = _TITLES.get(name, name.capitalize())
+        table.add_column(title, justify="left" if position < text_columns else "right")
+        table.columns[-1].overflow = "fold"  # never cut a number short
+    rest = iter(rows)
+    for _, row in zip(range(MAX_TABLE_ROWS), rest, strict=False):
+        table.add_row(*(Text(_text(cell)) for cell in row))  # Text, so a label is not markup
+    print()
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+    if next(rest, None) is not None:
+        print(f"These are the first {MAX_TABLE_ROWS} rows. --json has them all.")

@@ -1,0 +1,5 @@
+"""Making runs and keeping them: run folders, checkpoints, the cache and sweeps."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,17 @@
+from .checkpoint import load_checkpoint as load_checkpoint
+from .checkpoint import save_checkpoint as save_checkpoint
+from .families import Comparison as Comparison
+from .families import from_sweep as from_sweep
+from .families import on_the_suite as on_the_suite
+from .grid import read_grid as read_grid
+from .landmarks import Learning as Learning
+from .landmarks import learning as learning
+from .loop import train as train
+from .many import run_many as run_many
+from .many import run_variants as run_variants
+from .models import locate as locate
+from .run import Run as Run
+from .starts import starting_policy as starting_policy
+from .starts import supervised_start as supervised_start
+from .sweeps import read_sweep as read_sweep
+from .sweeps import sweep as sweep

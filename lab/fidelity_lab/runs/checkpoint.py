@@ -1,0 +1,130 @@
+"""A checkpoint: the policy, and nothing of the algorithm's memory (reported). No pickles."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import PeftConfig, PeftModel, get_peft_model_state_dict
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from fidelity.errors import UserError, notify
+from fidelity.policy.language_policy import Policy
+from fidelity.policy.loading import choose_device
+from fidelity.settings import Settings
+from fidelity_lab.runs.keys import fingerprint
+from fidelity_lab.runs.opening import open_model, quieten
+
+FORMAT = 1
+
+
+def save_checkpoint(policy: Policy, folder: str | Path, left_out: Sequence[str] = ()) -> None:
+    """Write a policy into a new or empty folder. `left_out` names the memory that stays behind."""
+    quieten()
+    folder = Path(folder)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} is in use. Save the checkpoint in a new folder.")
+    model, base = policy.model, policy.base
+    adapted = isinstance(model, PeftModel)
+    if adapted:
+        model.save_pretrained(folder, save_embedding_layers=False)
+        (folder / "README.md").unlink(missing_ok=True)  # PEFT's blank model card
+    if not adapted or "name" not in base:
+        base = {"embedded": base["embedded"]}
+        _save_base(policy, folder / "base")
+        if adapted:  # PEFT has noted the path in the cache from which the base was read
+            path = folder / "adapter_config.json"
+            config = json.loads(path.read_bytes()) | {"base_model_name_or_path": None}
+            path.write_text(json.dumps(config, indent=2) + "\n")
+    save_file(policy.value_head.state_dict(), folder / "value_head.safetensors")
+    save_file(policy.anchor, folder / "supervised_start.safetensors")
+    described = {
+        "format": FORMAT,
+        "base": base,
+        "adapters": adapted,
+        "max_response_tokens": policy.max_response_tokens,
+        "expected_tokens": policy.expected,
+        "left_out": list(left_out),
+    }
+    (folder / "policy.json").write_text(json.dumps(described, indent=2) + "\n")
+
+
+def replace_checkpoint(policy: Policy, folder: Path, left_out: Sequence[str] = ()) -> None:
+    """Write a policy aside, and then move it into a folder that may hold an older one."""
+    partial = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    try:
+        save_checkpoint(policy, partial, left_out)
+        if not folder.exists():
+            partial.rename(folder)
+        for path in filter(Path.is_file, sorted(partial.rglob("*"))):  # the user's files stay
+            target = folder / path.relative_to(partial)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            path.replace(target)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _save_base(policy: Policy, folder: Path) -> None:
+    model = policy.model
+    model = model.get_base_model() if isinstance(model, PeftModel) else model
+    weights = {
+        name.replace(".base_layer", ""): tensor
+        for name, tensor in model.state_dict().items()
+        if ".lora_" not in name
+    }
+    model.save_pretrained(folder, state_dict=weights)
+    policy.tokenizer.save_pretrained(folder)
+
+
+def load_checkpoint(folder: str | Path, settings: Settings | None = None) -> Policy:
+    """Open a checkpoint, or a run folder's, ready to train on. Says what was not restored.
+
+    Of `settings` it uses the device, dtype, temperature, dropout and response length.
+    """
+    folder = Path(folder).expanduser()
+    folder = folder / "checkpoint" if (folder / "checkpoint").is_dir() else folder
+    if not (folder / "policy.json").is_file():
+        raise UserError(f"{folder} has no policy.json. Give a run folder, or its checkpoint.")
+    try:
+        with torch.random.fork_rng([]):  # building modules draws random numbers
+            policy = _load(folder, settings or Settings())
+    except UserError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+        raise UserError(f"The checkpoint {folder} is damaged ({cause}).") from None
+    if policy.lacks:
+        notify(f"A checkpoint holds the policy alone. Not restored: {'; '.join(policy.lacks)}.")
+    return policy
+
+
+def _load(folder: Path, settings: Settings) -> Policy:
+    described: dict[str, Any] = json.loads((folder / "policy.json").read_bytes())
+    if described["format"] > FORMAT:
+        raise UserError(f"{folder} was written by a newer Fidelity. Upgrade to open it.")
+    base = described["base"]
+    if "contents" in base and fingerprint(base["name"]) != base["contents"]:
+        raise UserError(f"{folder} adapts the model in {base['name']}, which has changed or gone.")
+    name = base.get("name", str(folder / "base"))
+    model, tokenizer = open_model(name, base.get("revision"), settings.dtype)
+    if described["adapters"]:
+        saved = load_file(folder / "adapter_model.safetensors")  # PEFT would ask the hub for it
+        config = PeftConfig.from_pretrained(folder)
+        config.lora_dropout = settings.lora_dropout
+        model = PeftModel.from_pretrained(model, folder, config=config, is_trainable=True)
+        needed = get_peft_model_state_dict(model, save_embedding_layers=False).keys()
+        if missing := needed - saved.keys():
+            raise KeyError(min(missing))  # PEFT only warns
+    device = choose_device(settings.device)
+    length = settings.max_response_tokens or described["max_response_tokens"]
+    policy = Policy(model.to(device), tokenizer, settings.temperature, length)
+    policy.value_head.load_state_dict(load_file(folder / "value_head.safetensors"))
+    anchor = load_file(folder / "supervised_start.safetensors")
+    policy.anchor = {name: anchor[name].to(p).clone() for name, p in policy.trainable().items()}
+    policy.base, policy.lacks = base, tuple(described["left_out"])
+    policy.expected = described["expected_tokens"]
+    return policy.eval()

@@ -1,0 +1,53 @@
+"""The policy that a run starts from. Supervised starts are slow to make, so they are cached."""
+
+import functools
+import os
+from pathlib import Path
+
+from fidelity.policy import Policy
+from fidelity.policy.imitation import Lessons, Syllabus, lessons, supervised_policy, syllabus
+from fidelity.settings import Settings
+from fidelity.tasks.registry import TASKS
+from fidelity_lab.console import progress
+from fidelity_lab.runs.cache import cached
+from fidelity_lab.runs.checkpoint import load_checkpoint, save_checkpoint
+from fidelity_lab.runs.keys import Stamps, digest, sources, training_code
+from fidelity_lab.runs.models import locate
+from fidelity_lab.runs.opening import open_model
+
+
+def starting_policy(settings: Settings) -> Policy:
+    """The policy in the settings' `checkpoint` if they name one, or else their supervised start."""
+    if settings.checkpoint:
+        return load_checkpoint(settings.checkpoint, settings)
+    return supervised_start(settings)
+
+
+def supervised_start(settings: Settings | None = None) -> Policy:
+    """The policy that every run with this model and task starts from, whatever its seed."""
+    settings = settings or Settings()
+    plan, stamps = syllabus(settings), Stamps(sources(settings.model))
+    base = locate(settings.model)
+    pairs = functools.cache(lambda: _lessons(plan, base["embedded"]))
+    # Only a built-in task's lessons follow from the library's code. Another's are hashed as given.
+    taught = plan.schedule.to_data() if settings.environment in TASKS else pairs()
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
+    key = digest([plan.settings.model_dump(), taught, plan.words, base, gpus, training_code()])
+
+    def make(folder: Path) -> None:
+        pretrained = None
+        if not base["embedded"]:
+            pretrained = open_model(base["name"], base.get("revision"), settings.dtype)
+        shown = functools.partial(progress, desc="Supervised start")
+        policy = supervised_policy(plan, pairs(), pretrained, shown)
+        policy.base = base
+        save_checkpoint(policy, folder)
+        stamps.check()
+
+    return load_checkpoint(cached(f"starts/{key}", make), settings)
+
+
+def _lessons(plan: Syllabus, embedded: bool) -> Lessons:
+    if not embedded and plan.settings.supervised_steps == 0:
+        return []  # a pretrained model used as it ships needs no teacher
+    return lessons(plan.settings, plan.schedule)

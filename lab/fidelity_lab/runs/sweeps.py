@@ -1,0 +1,110 @@
+"""A sweep's folder: a run folder for each point of the grid, an index, and the table."""
+
+import json
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from fidelity.errors import UserError
+from fidelity.settings import Settings
+from fidelity_lab.console import report
+from fidelity_lab.disk import writing_to
+from fidelity_lab.outputs import check_free, deliver, export_csv, made_here
+from fidelity_lab.runs.executors import Attempt, describe, execute
+from fidelity_lab.runs.identity import Order, order
+from fidelity_lab.runs.keys import file_digest
+from fidelity_lab.runs.many import attempts, repeat_notes
+from fidelity_lab.runs.metrics_table import metrics_table
+from fidelity_lab.runs.run import Run
+
+FORMAT = 1
+INDEX, TABLE = "sweep.json", "metrics.csv"
+
+
+class Swept(NamedTuple):
+    made: int
+    kept: int
+    failures: dict[str, str]
+
+
+def sweep(
+    grid: list[Settings], out: str | Path, jobs: int | None = None, scheduler: str | None = None
+) -> Swept:
+    """Make the runs that `out` lacks. One that fails is reported, and the rest go on."""
+    out = Path(out).expanduser()
+    check_free(out, [INDEX, TABLE])
+    wanted, failures = {}, {}
+    for settings in grid:
+        try:
+            each = order(settings)
+            wanted[_folder_name(each)] = each
+        except UserError as error:
+            failures[describe(settings)] = str(error)
+    if not wanted:
+        raise UserError(next(iter(failures.values()), "The grid has no runs."))
+    missing = [each for name, each in wanted.items() if not _is_whole(out / name)]
+    made = 0
+    try:
+        for each, result in _make(missing, jobs, scheduler):
+            try:
+                if isinstance(result, Exception):
+                    raise result
+                repeat_notes(Run(result))
+                deliver(result, out / _folder_name(each), replacing="")
+                made += 1
+            except Exception as error:
+                failures[describe(each.settings)] = str(error) or f"It was lost ({error!r})."
+                report(f"Failed: {describe(each.settings)}")
+    finally:  # after Ctrl-C too, so that what has finished can be used
+        _write_summary(out, wanted, failures)
+    return Swept(made, len(wanted) - len(missing), failures)
+
+
+def read_sweep(folder: str | Path) -> list[Run]:
+    """The finished runs of the last grid that was swept into a folder."""
+    folder = Path(folder).expanduser()
+    try:
+        index = json.loads((folder / INDEX).read_bytes())
+        newer, names = index["format"] > FORMAT, list(index["runs"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise UserError(f"{folder} is not a sweep's folder: it has no readable {INDEX}.") from None
+    if newer:
+        raise UserError(f"{folder} was written by a newer Fidelity. Upgrade to open it.")
+    return [Run(folder / name) for name in names]
+
+
+def _folder_name(wanted: Order) -> str:
+    algorithm = re.sub(r"\W", "_", wanted.settings.algorithm)
+    return f"runs/{algorithm}-seed{wanted.settings.seed}-{wanted.identity[:12]}"
+
+
+def _is_whole(folder: Path) -> bool:
+    made = made_here(folder)
+    return bool(made) and all(
+        (folder / name).is_file() and file_digest(folder / name) in known
+        for name, known in made.items()
+    )
+
+
+def _make(missing: list[Order], jobs: int | None, scheduler: str | None) -> Iterator[Attempt]:
+    if scheduler and missing:
+        from fidelity_lab.runs.cluster import cluster
+
+        with cluster(scheduler) as workers:
+            yield from execute(missing, workers)
+    else:
+        yield from attempts(missing, jobs, isolated=True)
+
+
+def _write_summary(out: Path, wanted: dict[str, Order], failures: dict[str, str]) -> None:
+    runs = {name: Run(out / name) for name in wanted if _is_whole(out / name)}
+    if not runs and not failures:
+        return
+    index = {"format": FORMAT, "runs": list(runs), "failures": failures}
+    grid = [each.settings for each in wanted.values()]
+    with writing_to(tempfile.gettempdir()), tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, INDEX).write_text(json.dumps(index, indent=2) + "\n")
+        Path(scratch, TABLE).write_bytes(export_csv(metrics_table(runs, grid)))
+        deliver(Path(scratch), out)

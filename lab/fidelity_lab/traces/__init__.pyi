@@ -1,0 +1,12 @@
+from .reading.traces import read_trace as read_trace
+from .reading.traces import read_traces as read_traces
+from .reconcile.conventions import every_convention as every_convention
+from .reconcile.measurements import over_runs as over_runs
+from .reconcile.measurements import visit_names as visit_names
+from .reconcile.reported import nearest as nearest
+from .reconcile.reported import reproduce as reproduce
+from .reconcile.reported import tolerance as tolerance
+from .reconcile.subject import Subject as Subject
+from .reconcile.subject import open_subject as open_subject
+from .reconcile.traps import Trap as Trap
+from .reconcile.traps import find_traps as find_traps

@@ -1,0 +1,61 @@
+"""Bytes as text, and that text as a table of whichever kind it is."""
+
+import codecs
+import re
+
+from fidelity.errors import UserError
+from fidelity_lab.traces.reading.columns import Layout
+from fidelity_lab.traces.reading.delimited import read_delimited
+from fidelity_lab.traces.reading.json_tables import read_json
+from fidelity_lab.traces.reading.table import Table
+
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
+
+
+def read_text(raw: bytes, source: str, layout: Layout, named_json: bool) -> Table:
+    text, notes = _decode(raw, source, layout.encoding)
+    if not text.strip():
+        raise UserError(f"{source} is empty. Save the trace again.")
+    if named_json or re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]])', text):
+        table = read_json(text, source, layout)
+    else:
+        table = read_delimited(text, source, layout)
+    table.notes[:0] = notes
+    return table
+
+
+def _decode(raw: bytes, source: str, given: str | None) -> tuple[str, list[str]]:
+    """The text with one kind of line end, and a note if its encoding had to be assumed."""
+    known = next((name for mark, name in _MARKS.items() if raw.startswith(mark)), given)
+    if not known and len(raw) > 3 and (raw[0] == raw[2] == 0 or raw[1] == raw[3] == 0):
+        known = "utf-16-le" if raw[0] else "utf-16-be"
+    remedy = "Save it as UTF-8, or give --encoding (elsewhere, the option `encoding`)."
+    notes = []
+    try:
+        text = raw.decode(known or "utf-8")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        if known:
+            raise UserError(f"{source}, line {line}: not {known} text. {remedy}") from None
+        # The few bytes that Windows-1252 lacks are kept apart, so that no two labels merge.
+        text = raw.decode("cp1252", errors="backslashreplace")
+        notes.append(
+            f"{source}, line {line}: not UTF-8, so it was read as Windows-1252. "
+            f"Labels may look wrong. {remedy}"
+        )
+    except (LookupError, ValueError):
+        raise UserError(f"Unknown encoding {given!r}. Try one such as cp1252 or gbk.") from None
+    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if (at := text.find("\0")) >= 0:
+        line = text.count("\n", 0, at) + 1
+        raise UserError(
+            f"{source}, line {line}: there is a NUL character, so the file is damaged or is not "
+            "text. Save it as CSV, TSV, JSON, JSON Lines, Parquet or xlsx."
+        )
+    return text, notes

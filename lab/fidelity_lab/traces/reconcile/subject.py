@@ -1,0 +1,110 @@
+"""The runs that a report is about, whatever they came from, with their bounds."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fidelity.errors import UserError, notify, unknown_name
+from fidelity.inputs import validate
+from fidelity.metrics import Conventions, Trace
+from fidelity_lab.runs import Run
+from fidelity_lab.runs.run import RECORD
+from fidelity_lab.traces.reading.traces import ONLY_RUN, read
+
+Bound = float | Mapping[str, float] | None
+# Every post_shift window runs to the trace's end, so their cost is rows times shifts.
+MAX_POST_SHIFT_ROWS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The traces that a report is about, under the names of their runs."""
+
+    traces: dict[str, Trace]
+    bounds: dict[str, float] = field(default_factory=dict)
+    """The bound of each label that has one."""
+    nominal: dict[str, float] = field(default_factory=dict)
+    """The uncorrected ceilings, if the bounds were derived from a run folder."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def labels(self) -> list[str]:
+        visits = (visit for trace in self.traces.values() for visit in trace.occurrences)
+        return list(dict.fromkeys(visit.label for visit in visits))
+
+    @property
+    def post_shift_rows(self) -> int:
+        """How many rows the `post_shift` windows hold between them, which sets their cost."""
+        traces = self.traces.values()
+        return sum(len(trace) - visit.start for trace in traces for visit in trace.occurrences[1:])
+
+    @property
+    def windows(self) -> tuple[str, ...]:
+        """The windows that are quick enough to try under every convention."""
+        too_many = self.post_shift_rows > MAX_POST_SHIFT_ROWS
+        return ("segment",) if too_many else ("segment", "post_shift")
+
+    def bounds_in(self, trace: Trace) -> dict[str, float] | None:
+        labels = (visit.label for visit in trace.occurrences)
+        return {label: self.bounds[label] for label in labels if label in self.bounds} or None
+
+
+def open_subject(
+    source: Any,
+    upper_bound: Bound = None,
+    layout: Mapping[str, Any] | None = None,
+    rescore: str | None = None,
+    other_labels: float | None = None,
+    quiet: bool = False,
+) -> Subject:
+    """From anything that `read_traces` takes, or from traces or runs, alone or in a list or dict.
+
+    `rescore` is a reward specification, and `other_labels` the bound of labels not otherwise given.
+    A caller that shows the notes itself asks for `quiet`.
+    """
+    if isinstance(source, Subject):
+        return source
+    traces, notes, run = _traces(source, layout or {})
+    for note in [] if quiet else notes:
+        notify(note)
+    if rescore is not None:
+        if run is None:
+            raise UserError(
+                "--reward scores a run folder's raw outcomes again, and a trace file has none. "
+                "Give the folder. To name the column of rewards, use --reward-column."
+            )
+        traces = {ONLY_RUN: run.rescored(rescore)}
+    labels = Subject(traces).labels
+    checked = validate(Conventions, {"upper_bound": upper_bound}).upper_bound
+    given = checked if isinstance(checked, dict) else {}
+    if isinstance(checked, float):
+        other_labels = checked
+    derived, nominal = {}, {}
+    if other_labels is not None:
+        derived = dict.fromkeys(labels, other_labels)
+    elif run is not None and (derived := run.bounds(rescore) or {}) and not given:
+        nominal = {label: each.nominal for label, each in run.ceilings(rescore).items()}
+    origins = {k: v for trace in traces.values() for k, v in trace.origins.items()}
+    for label in given.keys() - {*labels, *origins.values()}:
+        raise unknown_name("configuration in the upper bound", label, labels[:50])
+    inherited = {label: given[origin] for label, origin in origins.items() if origin in given}
+    return Subject(traces, derived | inherited | given, nominal, notes)
+
+
+def _traces(
+    source: Any, layout: Mapping[str, Any]
+) -> tuple[dict[str, Trace], list[str], Run | None]:
+    """The traces, the reader's notes, and a run that can supply the bounds."""
+    group = [source] if isinstance(source, Trace | Run) else source
+    if isinstance(group, Sequence) and not isinstance(group, str):
+        group = dict(enumerate(group))
+    members = list(group.values()) if isinstance(group, Mapping) else []
+    if members and all(isinstance(each, Trace | Run) for each in members):
+        traces = {str(k): v.trace if isinstance(v, Run) else v for k, v in group.items()}
+        alike = all(isinstance(x, Run) and x.bounds() == members[0].bounds() for x in members)
+        return traces, [], members[0] if alike else None
+    traces, notes = read(source, layout)
+    is_run = isinstance(source, str | os.PathLike) and (Path(source).expanduser() / RECORD).exists()
+    return traces, notes, Run(source) if is_run else None

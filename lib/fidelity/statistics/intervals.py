@@ -1,0 +1,63 @@
+"""Intervals over seeds. Steps of one run are not independent, so they are never the sample."""
+
+import re
+import statistics
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtrit
+
+from fidelity.errors import UserError
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A mean over seeds and its 95% Student-t interval. One seed gives no interval."""
+
+    mean: float
+    low: float | None
+    high: float | None
+    seeds: int
+
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low is not None and self.high is not None and (self.low > 0 or self.high < 0)
+
+    def __format__(self, spec: str) -> str:
+        spec = spec or ".3f"
+        unsigned_zero = re.sub(r"^([+ -]?)(?=[.,])", r"\1z", spec)
+        mean = format(self.mean, unsigned_zero)
+        if self.low is None or self.high is None:
+            return f"{mean} (one seed)"
+        # An end just below zero keeps its sign, or a visible effect would seem to straddle zero.
+        ends = spec if self.excludes_zero and re.search("[1-9]", mean) else unsigned_zero
+        return f"{mean} [{self.low:{ends}}, {self.high:{ends}}]"
+
+    def __str__(self) -> str:
+        return format(self)
+
+
+def half_width(by_seed: ArrayLike) -> NDArray[np.float64]:
+    """Half the 95% interval of the mean along the first axis, which holds two seeds or more."""
+    values = np.asarray(by_seed, dtype=np.float64)
+    seeds = len(values)
+    return stdtrit(seeds - 1, 0.975) * (values - values[0]).std(axis=0, ddof=1) / np.sqrt(seeds)
+
+
+def interval(by_seed: Iterable[float]) -> Interval:
+    """Summarise one number from each seed."""
+    values = [float(value) for value in by_seed]
+    if not values:
+        raise UserError("An interval needs a value from at least one seed.")
+    mean = statistics.mean(values)
+    if len(values) == 1:
+        return Interval(mean, None, None, 1)
+    half = float(half_width(values))
+    return Interval(mean, mean - half, mean + half, len(values))
+
+
+def paired_difference(changed: Iterable[float], reference: Iterable[float]) -> Interval:
+    """The interval of `changed` less `reference`, seed by seed."""
+    return interval(a - b for a, b in zip(changed, reference, strict=True))

@@ -1,0 +1,11 @@
+from .ceiling import NEAR_ZERO as NEAR_ZERO
+from .ceiling import Ceiling as Ceiling
+from .ceiling import ceiling_of_terms as ceiling_of_terms
+from .lockstep import Lockstep as Lockstep
+from .registry import find_task as find_task
+from .responses import format_response as format_response
+from .responses import parse_action as parse_action
+from .schedule import Phase as Phase
+from .schedule import Schedule as Schedule
+from .task import Scale as Scale
+from .task import Task as Task

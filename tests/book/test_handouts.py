@@ -1,0 +1,78 @@
+import pandas as pd
+import pytest
+
+from fidelity.errors import UserError, WorkFailed
+from fidelity.settings import SWITCHES
+from fidelity_lab.book import handouts
+from fidelity_lab.book.handouts import write_handouts
+from fidelity_lab.book.mystery import Clue, diagnose, read_log
+from fidelity_lab.outputs import files_under
+from fidelity_lab.runs import run_many
+
+
+@pytest.fixture
+def hand_out(tmp_path_factory, monkeypatch):
+    # One run at a time stays in this process, which saves starting a pool.
+    monkeypatch.setattr(handouts, "run_many", lambda all_: [run_many([s])[0] for s in all_])
+
+    def write(learners, class_seed=0):
+        student, teacher = tmp_path_factory.mktemp("student"), tmp_path_factory.mktemp("teacher")
+        write_handouts(student, teacher, learners, class_seed)
+        return student, teacher
+
+    return write
+
+
+def contents(folder):
+    return {name: (folder / name).read_bytes() for name in files_under(folder)}
+
+
+def test_learners_get_two_logs_each_and_only_the_teacher_gets_the_key(hand_out):
+    student, teacher = hand_out(2)
+    assert files_under(student) == [
+        f"mystery/learner-{number}/{name}.csv"
+        for number in ("01", "02")
+        for name in ("trace", "updates")
+    ]
+    assert files_under(teacher) == ["key.csv"]
+
+
+def test_the_key_says_what_each_log_shows(hand_out):
+    student, teacher = hand_out(5)
+    key = pd.read_csv(teacher / "key.csv")
+    assert list(key.columns) == ["learner", "switch", "value", "evidence"]
+    assert key.learner.tolist() == [f"learner-0{number}" for number in range(1, 6)]
+    assert key.switch.nunique() > 1
+    for learner, switch, value, evidence in key.itertuples(index=False):
+        clues = diagnose(read_log(student / "mystery" / learner))
+        assert [clue for clue in clues if clue.flipped] == [Clue(switch, True, evidence)]
+        assert value == SWITCHES[switch][1]
+
+
+def test_handouts_differ_in_their_numbers_and_in_nothing_else(hand_out):
+    student, _ = hand_out(5)
+    for name in ("updates.csv", "trace.csv"):
+        tables = [pd.read_csv(path) for path in student.glob(f"mystery/*/{name}")]
+        assert len({table.to_csv() for table in tables}) == 5
+        assert len({tuple(table.columns) for table in tables}) == 1
+        assert len({table.select_dtypes(exclude="number").to_csv() for table in tables}) == 1
+
+
+def test_a_latecomer_changes_nobody_elses_handout(hand_out):
+    assert contents(hand_out(2)[0]).items() < contents(hand_out(3)[0]).items()
+
+
+def test_another_class_gets_other_runs(hand_out):
+    assert not set(contents(hand_out(1, 1)[0]).values()) & set(contents(hand_out(5)[0]).values())
+
+
+@pytest.mark.parametrize("learners", [0, -1, 1001])
+def test_an_impossible_class_is_refused(hand_out, learners):
+    with pytest.raises(UserError, match="from 1 to 1,000"):
+        hand_out(learners)
+
+
+def test_a_log_that_does_not_show_its_switch_is_never_handed_out(hand_out, monkeypatch):
+    monkeypatch.setattr(handouts, "diagnose", lambda log: [Clue("ratio", None, "")])
+    with pytest.raises(WorkFailed, match="learner-01"):
+        hand_out(1)

@@ -1,0 +1,82 @@
+import base64
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fidelity.metrics import Trace
+from fidelity.statistics import interval
+from fidelity_lab.book import page
+from fidelity_lab.book.page import output
+
+HOSTILE = '=<script>alert("x")</script> **b** `c` [d](e) $\\frac$ \\(f\\) &amp;'
+
+
+@pytest.fixture
+def shown(monkeypatch):
+    outputs = []
+
+    def display(bundle, raw, metadata):
+        outputs.append((bundle["text/html"], metadata.get("fidelity")))
+
+    monkeypatch.setattr(output, "display", display)
+    return outputs
+
+
+def visible(markup):
+    return html.unescape(re.sub("<[^>]*>", "", markup)).strip()
+
+
+def attached(markup):
+    return base64.b64decode(re.search('base64,([^"]*)', markup)[1]).decode()
+
+
+def test_a_label_stays_text_in_sentences_tables_and_figures(shown):
+    page.say(page.plain(HOSTILE))
+    page.table(pd.DataFrame({HOSTILE: [HOSTILE]}), "t", page.plain(HOSTILE))
+    figure, axes = page.subplots()
+    page.mark_shifts(axes, Trace([0, 1], ["$\\frac$", HOSTILE]))
+    page.figure(figure, "f", page.plain(HOSTILE), HOSTILE)
+    assert [visible(markup).count(HOSTILE) for markup, _ in shown] == [1, 3, 1]
+    for markup, _ in shown:
+        assert not re.search(r"<script|<strong|<code|(?<!>)\$", re.sub('alt="[^"]*"', "", markup))
+    assert attached(shown[1][0]).startswith("\"'=<script>")
+
+
+def test_a_table_rounds_on_the_page_and_not_in_its_file(shown):
+    cells = [1 / 3, -1e-9, None, 4, interval([0, 2])]
+    page.table(pd.DataFrame({"x": cells}, dtype=object), "t", "Caption")
+    markup = shown[0][0]
+    expected = ["0.333", "0.000", "–", "4", "1.000 [-11.706, 13.706]"]
+    assert re.findall("<td[^>]*>([^<]*)", markup) == expected
+    assert attached(markup).splitlines()[:2] == ["x,x (low),x (high)", "0.3333333333333333,,"]
+
+
+def test_a_false_claim_is_recorded_and_does_not_raise(shown):
+    page.claim("id", "It is *so*.", holds=np.False_, evidence="`x` is 2.")
+    record = shown[0][1]
+    assert (record["verdict"], record["expected"]) == ("fails", "holds")
+    assert record["evidence"] == "x is 2."
+
+
+@pytest.mark.parametrize(
+    ("right", "given", "verdict"),
+    [
+        (0.25, 0.2504, "Right."),
+        (0.25, 0.26, "Not yet. Halve it."),
+        (0.25, "0.25", "Not yet. Halve it."),
+        (np.array([1, 2]), (1, 2), "Right."),
+        ([1, 2], [1], "Not yet. Halve it."),
+        ("gae", " GAE", "Right."),
+        (1, True, "Not yet. Halve it."),
+        (np.False_, 0, "Not yet. Halve it."),
+        (None, None, "Right."),
+        (1, ..., "Replace the dots above with your answer, then run both cells."),
+    ],
+)
+def test_a_learners_answer_is_checked(shown, right, given, verdict):
+    page.answer(right, hint="Halve it.")
+    page.check(given, shown[0][1]["key"])
+    assert visible(shown[1][0]) == verdict

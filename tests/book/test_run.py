@@ -1,0 +1,93 @@
+import html
+import re
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from fidelity.errors import UserError
+from fidelity_lab.book.book import find_book
+from fidelity_lab.book.execution import chapter_key
+from fidelity_lab.book.parameters import Parameters
+from fidelity_lab.runs import cache, keys
+from support import COMMAND, fidelity, has_ended, refused, wait_until
+
+
+def test_values_are_parsed_by_their_types_and_text_stays_text(book):
+    label = '=<b>"x"</b> $y$ **z** ````` {{ generated api }} \'\n# no'
+    source = book.chapter.read_bytes()
+    pairs = {"numbers": "[0, -1]", "loud": "false", "label": label, "seeds": 7}
+    result = fidelity("run", "sums", *(x for pair in pairs.items() for x in ("-p", *pair)))
+    assert result.returncode == 0, result.stderr
+    assert "few: fails" in result.stdout
+    page = (book.root / "_runs" / "sums" / "index.html").read_text()
+    assert "<b>" not in page
+    shown = f"Label {label.replace(chr(10), ' ')}, tail 2, numbers [0, -1], loud False."
+    assert shown in html.unescape(re.sub("<[^>]*>", "", page))
+    assert book.chapter.read_bytes() == source
+    assert not book.html.exists()
+
+    (book.root / "_runs" / "sums.ipynb").write_text("my edits")
+    refused(fidelity("run", "sums"), "has been edited since")
+
+
+@pytest.mark.parametrize(
+    ("words", "phrase"),
+    [
+        (["sums", "-p", "sedes", "2"], "Did you mean 'seeds'"),
+        (["sums", "-p", "seeds", "10"], "less than or equal to 9"),
+        (["sums", "-p", "numbers", "[1, x]"], "numbers, item 2"),
+        (["sums", "-p", "kind", "c"], "'a' or 'b'"),
+        (["sum"], "Did you mean 'sums'"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_cell_runs(book, words, phrase):
+    refused(fidelity("run", *words), phrase)
+    assert book.executions == []
+
+
+def test_list_shows_types_defaults_and_help(book):
+    lines = fidelity("list", "sums").stdout.splitlines()
+    assert lines[:4] == [
+        *("seeds = 3  (integer ≥ 1, ≤ 9)", "    How many; n = 2 is usual."),
+        *("label = plain  (text)", "    Any text."),
+    ]
+    assert "gae = degenerate  (degenerate | episodic)" in fidelity("list", "train").stdout
+
+
+@pytest.mark.parametrize("cell", ["n = 3", "n: int = 1\nm: int = n + 1", "import os"])
+def test_nothing_may_be_derived_in_a_parameters_cell(cell):
+    with pytest.raises(UserError, match="name: type = literal"):
+        Parameters(cell, "chapter")
+
+
+def test_the_key_follows_code_parameters_files_and_versions(book, monkeypatch):
+    def key(**changed):
+        return chapter_key(find_book().chapter("sums"), changed)
+
+    seen = [key(), key(seeds=2)]
+    for text in ("one", "two"):
+        (book.root / "data.csv").write_text(text)
+        seen.append(key(label="data.csv"))
+    book.edit("6 * 7", 'len(open("data.csv").read())')
+    seen.append(key())
+    (book.root / "data.csv").write_text("three")
+    seen.append(key())
+    monkeypatch.setitem(keys.package_versions(), "matplotlib", "0")
+    seen.append(key())
+    assert len(set(seen)) == len(seen)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_no_kernel_outlives_the_command(book, stop):
+    book.edit("page.say(", "__import__('time').sleep(600)\npage.say(")
+    with subprocess.Popen([*COMMAND, "run", "sums"], stderr=subprocess.PIPE, text=True) as command:
+        wait_until(lambda: book.executions)
+        kernels = [child.pid for child in psutil.Process(command.pid).children(recursive=True)]
+        command.send_signal(stop)
+        assert "Traceback" not in command.communicate()[1]
+    assert kernels
+    assert command.returncode != 0
+    wait_until(lambda: all(map(has_ended, kernels)))
+    assert not list((cache.cache_folder() / "chapters").glob("*/outputs.json"))

@@ -1,0 +1,73 @@
+"""Against a real scheduler and two workers on loopback, each with its own folder and cache."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from fidelity_lab.runs import read_sweep
+from support import COMMAND, fidelity, has_ended, refused, wait_until
+
+pytest.importorskip("distributed")
+DASK = [sys.executable, "-m", "dask"]
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+@contextlib.contextmanager
+def running(words, folder, **environment):
+    folder.mkdir(exist_ok=True)
+    with subprocess.Popen(words, cwd=folder, env=os.environ | environment) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_sweep_survives_a_worker_killed_in_mid_run(desk, tmp_path):
+    (desk / "reward.yaml").write_text("terms: [{name: verification_progress, weight: 2}]")
+    (desk / "g.yaml").write_text(
+        "algorithm: [ppo, teacher]\nseeds: 2\nenvironment: [worlds:Waits]\nreward: reward.yaml\n"
+        "steps_per_configuration: 3\ncopies: 3\nsupervised_steps: 5\n"
+    )
+    (hold := tmp_path / "hold").mkdir()
+    contact = tmp_path / "scheduler.json"
+    with contextlib.ExitStack() as stack:
+        scheduler = [*DASK, "scheduler", *LOOPBACK, "--port", "0", "--scheduler-file", contact]
+        stack.enter_context(running(scheduler, tmp_path / "scheduler"))
+        wait_until(lambda: contact.exists() and contact.read_text().endswith("}"))
+        address = json.loads(contact.read_text())["address"]
+
+        def worker(name, **environment):
+            words = [*DASK, "worker", address, *LOOPBACK, "--nthreads", "1", "--no-nanny"]
+            cache = str(tmp_path / name / "cache")
+            return stack.enter_context(
+                running(words, tmp_path / name, FIDELITY_CACHE=cache, **environment)
+            )
+
+        doomed = worker("doomed", HOLD=str(hold))
+        sweep = [*COMMAND, "sweep", "g.yaml", "--out", "far", "--scheduler", address]
+        command = stack.enter_context(running(sweep, desk))
+        (held,) = wait_until(lambda: list(hold.iterdir()))
+        worker("survivor")
+        doomed.kill()
+        assert command.wait(600) == 0
+        wait_until(lambda: has_ended(int(held.name)))
+
+    assert fidelity("sweep", "g.yaml", "--out", "near", cwd=desk).returncode == 0
+    assert (desk / "far/metrics.csv").read_bytes() == (desk / "near/metrics.csv").read_bytes()
+    runs = read_sweep(desk / "far")
+    assert [run.settings.reward for run in runs] == ["reward.yaml"] * 4
+    assert (runs[0].folder / "checkpoint" / "adapter_model.safetensors").exists()
+
+
+def test_an_address_with_no_scheduler_is_a_clear_error(desk):
+    (desk / "g.yaml").write_text("algorithm: oracle")
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))  # held, but not listening
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        result = fidelity("sweep", "g.yaml", "--out", "out", "--scheduler", address, cwd=desk)
+    refused(result, "Cannot reach a Dask scheduler")

@@ -1,0 +1,11 @@
+from fidelity_lab.runs import learning, run_variants
+
+
+def test_ppo_learns_drops_at_the_shift_and_learns_again():
+    runs = run_variants({name: {"algorithm": name} for name in ("ppo", "frozen", "oracle")}, 5)
+    found = learning(runs["ppo"], runs["frozen"], runs["oracle"])
+    print(found, found.closed, found.won_back)
+    assert found.closed >= 0.7
+    assert found.drop >= 0.15 * found.before_shift
+    assert found.won_back >= 0.5
+    assert found.parsed >= 0.9
