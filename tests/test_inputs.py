@@ -14,6 +14,12 @@ def test_yaml_is_read_as_people_save_it(tmp_path, encoding, ending):
     assert settings.changed() == {"seed": 10, "learning_rate": 0.001, "reward": "no"}
 
 
+def test_a_long_run_of_spaces_is_read(tmp_path):
+    # Enough that a search which restarts at each space would take minutes.
+    (tmp_path / "p.yaml").write_text("seed:" + " " * 100_000 + "x")
+    assert read_yaml(tmp_path / "p.yaml") == {"seed": "x"}
+
+
 BOMB = "a: &a [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"{new}: &{new} [{', '.join([f'*{old}'] * 10)}]\n"
     for old, new in zip("abcdefgh", "bcdefghi", strict=True)
@@ -29,10 +35,11 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("seed: 1\ngae:\xa0a\nlam: 1".encode(), "non-breaking spaces"),
         (b"seed:1", "space after each colon"),
         (b"seed: 1\n# Gr\xf6\xdfe\n", "line 2: not UTF-8"),
+        (b"seed: \x1b\n", "plain UTF-8 text"),
         (b"#" * 1_000_001, "over 1,000,000 bytes"),
         (BOMB.encode(), "more than 200,000 values"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_yaml_is_refused_with_its_place(tmp_path, content, message):
     (tmp_path / "p.yaml").write_bytes(content)

@@ -1,6 +1,5 @@
 """Reading and checking what users supply: YAML files, named values, and `module:Class`."""
 
-import codecs
 import importlib
 import re
 import sys
@@ -82,13 +81,15 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if len(raw) > MAX_YAML_BYTES:
         raise UserError(f"{path} is over {MAX_YAML_BYTES:,} bytes. Is it the right file?")
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
+        text = yaml.reader.Reader(raw).buffer.strip("\ufeff\0")
+    except yaml.reader.ReaderError as error:
+        if error.encoding == "unicode":  # it decodes, but holds a control character
+            raise UserError(f"{path}: not valid YAML. Save it as plain UTF-8 text.") from None
+        line = raw.count(b"\n", 0, error.position) + 1
         raise UserError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
-    parsed = parse_yaml(re.sub(r"[ \t]+(?=\r?\n|$)", "", text), str(path)) or {}
+    # PyYAML refuses a tab at the end of a line. The lookbehind tries each run of blanks only once.
+    parsed = parse_yaml(re.sub(r"(?<![ \t])[ \t]+(?=\r?\n|$)", "", text), str(path)) or {}
     if not isinstance(parsed, dict):
         raise UserError(f"{path}: expected `name: value` lines, with a space after each colon.")
     return parsed
