@@ -131,7 +131,9 @@ def test_a_bad_file_exits_with_one_message(path):
     refused(fidelity("score", path), "line 2: the reward is missing")
 
 
-def test_half_a_surrogate_pair_is_refused_plainly(tmp_path):
+def test_half_a_surrogate_pair_is_refused_plainly(tmp_path, said):
     path = tmp_path / "t.json"
     path.write_text(json.dumps([{"configuration": "a", "reward": "\ud800"}]))
-    refused(fidelity("score", path), "t.json")
+    with pytest.raises(UserError, match=r"t\.json") as caught:
+        said(path)
+    assert str(caught.value).isprintable()

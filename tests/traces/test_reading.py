@@ -35,7 +35,7 @@ SAME = {
     "plain": CSV,
     **{f"parted by {s!r}": CSV.replace(",", s) for s in (";", "\t", "|", ", ", " ", "   ")},
     **{code: CSV.encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")},
-    **{code: CSV.encode(code) for code in ("utf-32", "cp1252")},
+    **{code: CSV.encode(code) for code in ("utf-32", "utf-32-le", "cp1252")},
     "crlf": CSV.replace("\n", "\r\n"),
     "cr": CSV.replace("\n", "\r"),
     "gzip": gzip.compress(CSV.encode()),
@@ -46,6 +46,7 @@ SAME = {
     "header case": CSV.replace(HEAD, " Global Step ,REGIME-ID,train/Reward\n"),
     "index and extras": FRAME.assign(score=7, note="a,\nb").astype({"step": float}).to_csv(),
     "separator ends the rows": HEAD + CSV.removeprefix(HEAD).replace("\n", ",\n"),
+    "commas in a name": FRAME.assign(**{"x,y,z": "1,2,3"}).to_csv(index=False, sep=";"),
     "no steps": FRAME.drop(columns="step").to_csv(index=False),
     "shuffled": FRAME.iloc[[2, 0, 3, 1]].to_csv(index=False),
     "typography": CSV.replace("-", "\u2212").replace("ö", "o\u0308").replace("calm", " calm ", 1),
@@ -68,6 +69,21 @@ SAME = {
 @pytest.mark.parametrize("form", SAME)
 def test_every_way_of_saving_gives_the_same_trace(saved, form):
     assert rows(saved(SAME[form])) == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+def test_a_tiny_file_keeps_its_label_in_any_script(saved, encoding):
+    for label in ("±½°", "ÉÈÊÀ", "буря", "雨", "مرحبا", "🔥"):
+        assert rows(saved(f"task,r\n{label},1\n".encode(encoding))) == [[0, label, 1]]
+
+
+def test_bytes_that_windows_1252_lacks_keep_labels_apart(saved):
+    trace = read_trace(saved(b"task,r\n\x80\x81,1\n\x80\x8d,1\n"))
+    assert trace.configurations.tolist() == ["€\\x81", "€\\x8d"]
+
+
+def test_a_byte_order_mark_outranks_the_encoding_given(saved):
+    assert rows(saved(SAME["utf-16"]), encoding="cp1252") == ROWS
 
 
 def test_tables_in_memory_are_read_like_files():
@@ -133,6 +149,12 @@ REFUSED = {
     "line 2: there are more cells": HEAD + "0,a,0,25\n",
     "line 4: there are more cells": "Title\n" + HEAD + "0,a,1\n1,a,1,2,3,4\n",
     "line 3: a quote is never closed": HEAD + '0,a,1\n1,"a,1\n2,a,1\n',
+    "line 5: there are more cells": HEAD + '0,"a\nb",1\n\n1,a,1,2,3\n',
+    "line 3: there are more cells": "task r\na 1 \n a\t1\t2\t3\n",
+    "line 4: a quote is never closed": HEAD + '0,"a\nb",1\n1,a,"1',
+    "line 2: a quote is never closed": HEAD + '0,"a,1\n' + "1,a,1\n" * 30_000,
+    "in line 3, saw 5": HEAD + "0," + "a" * 140_000 + ",1\n1,a,1,2,3\n",
+    "line 4: not utf-8-sig text": b"\xef\xbb\xbf" + SAME["cp1252"],
     "line 4: the reward '0.5' does not have the decimal mark": "r;task\n0,1;a\n0,2;a\n0.5;a\n",
     "line 2: the reward '1,234' could have a decimal mark": "r;task\n1,234;a\n5;a\n",
     "line 3: the configuration 'A' looks like 'a'": HEAD + "0,a,1\n1,A,1\n2,a,1\n",
@@ -222,6 +244,16 @@ def test_an_unfinished_run_folder_says_so(saved, tmp_path, capsys):
     saved(CSV)
     assert rows(tmp_path) == ROWS
     assert "did not finish" in capsys.readouterr().err
+
+
+def test_a_finished_run_whose_trace_is_cut_short_is_refused(saved, tmp_path):
+    saved('{"status": "finished", "schedule": [{"steps": 3}, {"steps": 1}]}', "run.json")
+    saved(CSV)
+    assert rows(tmp_path) == ROWS
+    path = saved(CSV.removesuffix("3,calm,1.0\n"))
+    with pytest.raises(UserError, match="cut short: it has 3 rows, and the run wrote 4"):
+        read_trace(tmp_path)
+    assert rows(path) == ROWS[:3]
 
 
 def test_a_huge_file_is_refused_by_its_size(tmp_path):

@@ -5,6 +5,7 @@ import csv
 import io
 import itertools
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,14 @@ from fidelity_lab.traces.reading.columns import HEADER_ROWS, IS_HEADER, Layout, 
 from fidelity_lab.traces.reading.table import Table, check_size
 
 SEPARATORS = (",", ";", "\t", "|", " ")
+_MEND = "Mend it, or save the file again."
 
 
 def _find_header(lines: list[str], layout: Layout) -> tuple[int, str, list[str]]:
-    """The first line that names the needed columns, or failing that the likeliest."""
+    """The first line that names the needed columns, or failing that the likeliest.
+
+    The names decide the separator. `csv.Sniffer` is misled by titles, and by a comma in a name.
+    """
     best: tuple[tuple[int, bool], int, str, list[str]] = ((-1, False), 0, ",", [])
     for (number, line), separator in itertools.product(enumerate(lines), SEPARATORS):
         # A title such as "Reward by configuration" would pass for names between spaces.
@@ -39,6 +44,25 @@ def _is_spaced_header(line: str, below: list[str]) -> bool:
     return not delimited and bool(re.search(r"(^| )[-+]?[\d.,]+( |$)", following))
 
 
+def _find_fault(body: bytes, separator: str, width: int) -> tuple[int, bool] | None:
+    """Where pandas gave up: the row's first line, and whether it is too wide or left unclosed."""
+    lines: Iterable[str] = map(bytes.decode, io.BytesIO(body))
+    if separator == " ":
+        lines = (" ".join(line.split()) for line in lines)
+    # The added line comes back as an empty row, unless an open quote swallows it.
+    rows = csv.reader(itertools.chain(lines, "\n"), delimiter=separator, skipinitialspace=True)
+    start, fault = 1, None
+    try:
+        for row in rows:
+            if len(row) > width:
+                return start, True
+            fault = (start, False) if row else None
+            start = rows.line_num + 1
+    except csv.Error:  # a cell has outgrown csv's limit
+        return (start, False) if rows.line_num > start else None
+    return fault
+
+
 def read_delimited(text: str, source: str, layout: Layout) -> Table:
     line_count = text.count("\n") + (not text.endswith("\n"))
     check_size(source, rows=line_count - HEADER_ROWS)
@@ -53,9 +77,10 @@ def read_delimited(text: str, source: str, layout: Layout) -> Table:
         f"there are more cells than the {len(names)} column names. Put quotes round any cell that "
         f"holds {separator!r}, such as a number with a decimal comma."
     )
+    body = text[sum(map(len, lines[:above])) + above :].encode(errors="replace")
     try:
         cells = pd.read_csv(
-            io.BytesIO(text[sum(map(len, lines[:above])) + above :].encode(errors="replace")),
+            io.BytesIO(body),
             sep=r"\s+" if separator == " " else separator,
             header=None,
             names=range(len(names) + 1),  # one spare, for a separator at the end of a line
@@ -66,12 +91,11 @@ def read_delimited(text: str, source: str, layout: Layout) -> Table:
             low_memory=False,
         )
     except pd.errors.ParserError as error:
-        if found := re.search(r"in line (\d+), saw", str(error)):
-            raise UserError(f"{table.place(above + int(found[1]))}: {too_many}") from None
-        found = re.search(r"string starting at row (\d+)", str(error))
-        place = table.place(above + int(found[1]) + 1 if found else None)
-        cause = "a quote is never closed" if found else str(error).strip()
-        raise UserError(f"{place}: {cause}. Mend it, or save the file again.") from None
+        if not (fault := _find_fault(body, separator, len(names) + 1)):
+            raise UserError(f"{source}: {str(error).strip()}. {_MEND}") from None
+        line, too_wide = fault
+        cause = too_many if too_wide else f"a quote is never closed. {_MEND}"
+        raise UserError(f"{table.place(above + line)}: {cause}") from None
     heights = np.ones(len(cells), dtype=np.int64)
     if len(cells) != line_count - above:
         heights += sum(column.str.count("\n").to_numpy() for _, column in cells.items())

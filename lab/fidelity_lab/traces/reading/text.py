@@ -1,6 +1,6 @@
 """Bytes as text, and that text as a table of whichever kind it is."""
 
-import codecs
+import json
 import re
 
 from fidelity.errors import UserError
@@ -9,13 +9,7 @@ from fidelity_lab.traces.reading.delimited import read_delimited
 from fidelity_lab.traces.reading.json_tables import read_json
 from fidelity_lab.traces.reading.table import Table
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")
 
 
 def read_text(raw: bytes, source: str, layout: Layout, named_json: bool) -> Table:
@@ -32,17 +26,17 @@ def read_text(raw: bytes, source: str, layout: Layout, named_json: bool) -> Tabl
 
 def _decode(raw: bytes, source: str, given: str | None) -> tuple[str, list[str]]:
     """The text with one kind of line end, and a note if its encoding had to be assumed."""
-    known = next((name for mark, name in _MARKS.items() if raw.startswith(mark)), given)
-    if not known and len(raw) > 3 and (raw[0] == raw[2] == 0 or raw[1] == raw[3] == 0):
-        known = "utf-16-le" if raw[0] else "utf-16-be"
+    # This goes by the first four bytes. A statistical detector garbles short files and rare labels.
+    found = json.detect_encoding(raw)
+    encoding = given if given and found not in _MARKED else found
     remedy = "Save it as UTF-8, or give --encoding (elsewhere, the option `encoding`)."
     notes = []
     try:
-        text = raw.decode(known or "utf-8")
+        text = raw.decode(encoding)
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
-        if known:
-            raise UserError(f"{source}, line {line}: not {known} text. {remedy}") from None
+        if given or found != "utf-8":
+            raise UserError(f"{source}, line {line}: not {encoding} text. {remedy}") from None
         # The few bytes that Windows-1252 lacks are kept apart, so that no two labels merge.
         text = raw.decode("cp1252", errors="backslashreplace")
         notes.append(
