@@ -71,7 +71,7 @@ class Settings(Checked):
     """World steps between updates. An update has copies times this many rows."""
 
     model: str = Field(default=EMBEDDED, min_length=1)
-    """embedded, a hub name, or a local folder."""
+    """embedded, a hub name (NAME@REVISION pins it), or a local folder."""
     checkpoint: str | None = Field(default=None, min_length=1)
     """A run folder or checkpoint to start from, in place of the supervised start."""
     lora_rank: int = Field(default=8, ge=0, le=1024)
@@ -91,9 +91,9 @@ class Settings(Checked):
     supervised_rate: float | None = Field(default=None, gt=0)
     """The supervised start's peak learning rate; 0.01 or 0.002 if unset."""
     device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
-    """auto (CUDA where there is one), cpu, mps, cuda or cuda:N."""
+    """auto (CUDA if it works, but the CPU for the embedded model), cpu, mps, cuda or cuda:N."""
     dtype: Literal["float32", "bfloat16"] = "float32"
-    """The precision of the base model. Adapters and the value head are always float32."""
+    """The precision of the frozen weights. Those that are trained are always float32."""
     threads: int = Field(default=1, ge=1, le=256)
     """Torch threads in this run. Another number may round differently."""
 

@@ -16,6 +16,8 @@ from fidelity.algorithms.gate import qwen_think_gate
         pytest.param("{ <think> x </think>", "1111", id="once open it stays open"),
         pytest.param("<think> </think> <think> { </think> {", "000001", id="two thoughts"),
         pytest.param('<think> low {" close', "0000", id="the thought never ends"),
+        pytest.param('ok </think> {" close', "0011", id="the template opened the thought"),
+        pytest.param('not { </think> {" close', "01111", id="so a draft in it opens the gate"),
         pytest.param("<think> low </think> close", "0000", id="no JSON"),
         pytest.param("< think > { </ think > {", "00011111", id="split tags open it early"),
         pytest.param('</ think >{" close', "0000", id="a glued brace"),

@@ -36,7 +36,7 @@ def _one_thread_and_one_seed():
 
 @pytest.fixture(scope="module")
 def start():
-    return supervised_start(Settings(device="cpu"))
+    return supervised_start()
 
 
 @pytest.fixture

@@ -2,30 +2,29 @@ import re
 
 import pytest
 import torch
-from fidelity.policy.supervised import lessons
 
 from fidelity.errors import UserError, WorkFailed
-from fidelity.policy import supervised
+from fidelity.policy.imitation import lessons
 from fidelity.policy.prompt import INSTRUCTION
 from fidelity.settings import Settings
 from fidelity.tasks import format_response, parse_action
 from fidelity.tasks.lockstep import demonstrations
 from fidelity.tasks.tickets.runbook import ACTIONS
 from fidelity.training import collect
-from fidelity_lab.runs import load_checkpoint, supervised_start, train
-from policy.tiny_models import CHAT, generator, saved
+from fidelity_lab.runs import load_checkpoint, starts, supervised_start, train
+from policy.tiny_models import CHAT, ONE_UPDATE, generator, saved
 
 TICKET = "stage=remedy failure=rate_limit priority=low backlog=low"
 ANSWER = format_response("retry", "rate_limit")
-# An untrained model seldom opens JSON, so the gate is lifted.
-ONE_UPDATE = {"copies": 2, "steps_per_configuration": 1, "epochs": 1, "action_tokens": "all"}
 
 
 @pytest.fixture
 def few_lessons(monkeypatch, tmp_path):
     """A short course from the teacher, in a cache where no real start can meet it."""
     monkeypatch.setenv("FIDELITY_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(supervised, "lessons", lambda s: lessons(s.replace(copies=2)))
+    monkeypatch.setattr(
+        starts, "lessons", lambda s, _: lessons(s.replace(copies=2, steps_per_configuration=6))
+    )
 
 
 def log_prob(policy):

@@ -16,7 +16,7 @@ both_architectures = pytest.mark.parametrize("kind", ["gpt2", "llama"])
 
 def fixed_policy(logits, generation=None, **options):
     """A policy whose logits are these at every position, whatever it has read."""
-    model, tokenizer = tiny_models.model("gpt2"), tiny_models.tokenizer()
+    model, tokenizer = tiny_models.model("gpt2", num_hidden_layers=1), tiny_models.tokenizer()
     with torch.no_grad():
         model.transformer.ln_f.weight.zero_()
         model.transformer.ln_f.bias.zero_()[0] = 1
@@ -96,7 +96,7 @@ def test_the_models_own_sampling_options_truncate_nothing():
     assert counts.keys() == logits.keys()
 
 
-@both_architectures
+@pytest.mark.parametrize("kind", ["gpt2", "llama", "mamba", "jamba"])
 @pytest.mark.parametrize("guessing", ["nothing", "rightly", "wrongly", "some rightly"])
 def test_tokens_are_drawn_from_the_distribution_that_scores_them(kind, guessing):
     policy = adapted_policy(kind, temperature=0.7, max_response_tokens=6)

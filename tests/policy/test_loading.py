@@ -1,5 +1,3 @@
-import json
-
 import huggingface_hub
 import pytest
 import torch
@@ -7,21 +5,17 @@ from peft.tuners.lora import LoraLayer
 from tokenizers.processors import TemplateProcessing
 
 from fidelity.errors import UserError
-from fidelity.policy.loading import add_adapters, choose_device, seeded_torch
+from fidelity.policy.loading import add_adapters, seeded_torch
 from fidelity.policy.prompt import INSTRUCTION, prompt_ids
 from fidelity.settings import Settings
 from fidelity_lab.runs.models import locate
 from fidelity_lab.runs.opening import open_model
 from policy import tiny_models
-from policy.tiny_models import CHAT, saved
+from policy.tiny_models import CHAT, edit_json, saved
 
 
 def adapted_names(model):
     return {n.rpartition(".")[2] for n, m in model.named_modules() if isinstance(m, LoraLayer)}
-
-
-def edit_json(path, **changes):
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -55,7 +49,7 @@ def test_damaged_weights_are_refused(tmp_path):
 
 
 def test_a_name_that_the_hub_cannot_supply_is_an_error_and_never_another_model(monkeypatch):
-    def out_of_reach(*_):
+    def out_of_reach(*_, **__):
         raise ConnectionError
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", out_of_reach)
@@ -138,20 +132,6 @@ def test_the_prompt_follows_the_chat_template_and_opens_only_once(template, expe
     opening = TemplateProcessing("<|end|> $A", special_tokens=[("<|end|>", 0)])
     tokenizer.backend_tokenizer.post_processor = opening
     assert tokenizer.decode(prompt_ids(tokenizer, "ticket")) == expected
-
-
-@pytest.mark.parametrize(("gpus", "expected"), [(0, "cpu"), (1, "cuda")])
-def test_auto_takes_cuda_where_there_is_one(monkeypatch, gpus, expected):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
-    assert choose_device("auto").type == expected
-
-
-@pytest.mark.parametrize(("gpus", "name"), [(0, "cuda"), (1, "cuda:1"), (0, "mps")])
-def test_a_missing_device_is_refused(monkeypatch, gpus, name):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
-    with pytest.raises(UserError, match=f"no device {name} here"):
-        choose_device(name)
 
 
 def test_seeded_torch_repeats_and_gives_back_what_it_borrowed():

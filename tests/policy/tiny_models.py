@@ -1,8 +1,10 @@
 """Small untrained models of real architectures, with a tokenizer of single bytes and no pad."""
 
+import json
+
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoModelForCausalLM, GPT2Config, LlamaConfig, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from fidelity.policy import Policy
 from fidelity.policy.loading import add_adapters, seeded_torch
@@ -13,6 +15,8 @@ CHAT = (
     "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}"
     "{% if add_generation_prompt %}[assistant]{% endif %}"
 )
+# An untrained model seldom opens JSON, so the gate is lifted.
+ONE_UPDATE = {"copies": 2, "steps_per_configuration": 1, "epochs": 1, "action_tokens": "all"}
 
 
 def tokenizer(chat_template=None):
@@ -30,10 +34,11 @@ def model(kind, **changes):
     options |= {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
     options |= {"max_position_embeddings": 256, "initializer_range": 0.3}
     options |= {"tie_word_embeddings": False} | changes
-    config = {
-        "gpt2": lambda: GPT2Config(**options),
-        "llama": lambda: LlamaConfig(intermediate_size=32, **options),
-    }[kind]()
+    if kind != "gpt2":
+        options |= {"intermediate_size": 32, "num_key_value_heads": 2}
+    if kind == "jamba":
+        options |= {"attn_layer_period": 2, "attn_layer_offset": 1, "num_experts": 2}
+    config = AutoConfig.for_model(kind, **options)
     with seeded_torch(0, 1):
         return AutoModelForCausalLM.from_config(config).eval()
 
@@ -47,7 +52,8 @@ def saved(folder, kind, chat_template=None):
 def adapted_policy(kind, dtype=torch.float32, **options):
     """A policy whose adapters, unlike fresh ones, change what it says."""
     with seeded_torch(0, 1):
-        policy = Policy(add_adapters(model(kind).to(dtype), Settings()), tokenizer(), **options)
+        settings = Settings(lora_modules="in_proj" if kind in ("mamba", "jamba") else None)
+        policy = Policy(add_adapters(model(kind).to(dtype), settings), tokenizer(), **options)
         for weight in policy.trainable().values():
             torch.nn.init.normal_(weight, std=0.2)
     return policy.eval()
@@ -55,3 +61,7 @@ def adapted_policy(kind, dtype=torch.float32, **options):
 
 def generator(seed=0):
     return torch.Generator().manual_seed(seed)
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))

@@ -14,6 +14,7 @@ from transformers import AutoModelForCausalLM
 from fidelity.algorithms import PPO
 from fidelity.errors import UserError
 from fidelity.policy import Policy
+from fidelity.policy.imitation import supervised_policy, syllabus
 from fidelity.policy.loading import add_adapters, seeded_torch
 from fidelity.settings import Settings
 from fidelity.tasks.lockstep import Lockstep
@@ -165,7 +166,8 @@ def test_a_run_from_a_checkpoint_has_the_policy_and_no_consolidation(tmp_path):
 def test_a_model_without_adapters_is_saved_whole_and_trains_on(tmp_path):
     settings = tiny(lora_rank=0, supervised_steps=2, action_tokens="all")
     with seeded_torch(0, 1):
-        learner = Learner(settings, starting_policy(settings))
+        policy = supervised_policy(syllabus(settings), [(PROMPT, RESPONSE)]).eval()
+        learner = Learner(settings, policy)
         start = outputs(learner.policy)
         learner.act(Lockstep(settings))
         learner.learn()
@@ -204,8 +206,33 @@ def test_a_damaged_file_is_refused(folder, name, fault):
         load_checkpoint(folder)
 
 
+@pytest.mark.parametrize("name", FILES)
+def test_zeroed_bytes_are_refused_with_the_files_name(folder, name):
+    content = (folder / name).read_bytes()
+    (folder / name).write_bytes(content[: len(content) * 3 // 4].ljust(len(content), b"\0"))
+    with pytest.raises(UserError, match=rf"is damaged \({name} "):
+        load_checkpoint(folder)
+
+
+def without_digests(folder):
+    described = json.loads((folder / "policy.json").read_bytes())
+    del described["digests"]
+    (folder / "policy.json").write_text(json.dumps(described))
+    return folder
+
+
+def test_a_checkpoint_without_digests_opens(trained, folder):
+    assert torch.equal(outputs(load_checkpoint(without_digests(folder))), outputs(trained))
+
+
+def test_weights_that_a_user_keeps_beside_it_are_no_damage(trained, folder):
+    (folder / "mine.safetensors").write_text("mine")
+    assert torch.equal(outputs(load_checkpoint(folder)), outputs(trained))
+
+
 @pytest.mark.parametrize("name", [name for name in FILES if name.endswith(".safetensors")])
 def test_a_file_that_lacks_a_tensor_is_refused(folder, name):
+    without_digests(folder)
     tensors = {key: tensor.clone() for key, tensor in load_file(folder / name).items()}
     del tensors[min(tensors)]
     save_file(tensors, folder / name, {"format": "pt"})

@@ -13,9 +13,9 @@ from safetensors.torch import load_file, save_file
 
 from fidelity.errors import UserError, notify
 from fidelity.policy.language_policy import Policy
-from fidelity.policy.loading import choose_device
+from fidelity.policy.loading import WHOLE_IN_FLOAT32, choose_device
 from fidelity.settings import Settings
-from fidelity_lab.runs.keys import fingerprint
+from fidelity_lab.runs.keys import file_digest, files_in, fingerprint
 from fidelity_lab.runs.opening import open_model, quieten
 
 FORMAT = 1
@@ -48,6 +48,7 @@ def save_checkpoint(policy: Policy, folder: str | Path, left_out: Sequence[str] 
         "max_response_tokens": policy.max_response_tokens,
         "expected_tokens": policy.expected,
         "left_out": list(left_out),
+        "digests": {name: file_digest(path) for name, path in _weight_files(folder).items()},
     }
     (folder / "policy.json").write_text(json.dumps(described, indent=2) + "\n")
 
@@ -66,6 +67,11 @@ def replace_checkpoint(policy: Policy, folder: Path, left_out: Sequence[str] = (
             path.replace(target)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def _weight_files(folder: Path) -> dict[str, Path]:
+    paths = sorted(path for path in files_in(folder) if path.suffix == ".safetensors")
+    return {path.relative_to(folder).as_posix(): path for path in paths}
 
 
 def _save_base(policy: Policy, folder: Path) -> None:
@@ -92,34 +98,67 @@ def load_checkpoint(folder: str | Path, settings: Settings | None = None) -> Pol
     try:
         with torch.random.fork_rng([]):  # building modules draws random numbers
             policy = _load(folder, settings or Settings())
-    except UserError:
-        raise
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
-        raise UserError(f"The checkpoint {folder} is damaged ({cause}).") from None
+        _check_json(folder)  # a parser's own error does not name the file
+        if isinstance(error, UserError):
+            raise
+        raise _damaged(folder, f"{type(error).__name__}: {error}".partition("\n")[0]) from None
     if policy.lacks:
         notify(f"A checkpoint holds the policy alone. Not restored: {'; '.join(policy.lacks)}.")
     return policy
+
+
+def _damaged(folder: Path, cause: str) -> UserError:
+    return UserError(f"The checkpoint {folder} is damaged ({cause}). Restore it, or train again.")
+
+
+def _check_json(folder: Path) -> None:
+    for path in [
+        folder / "policy.json",
+        *folder.glob("adapter_*.json"),
+        *folder.glob("base/*.json"),
+    ]:
+        try:
+            json.loads(path.read_bytes())
+        except (OSError, ValueError):
+            raise _damaged(folder, f"{path.relative_to(folder)} cannot be read as JSON") from None
+
+
+def _check_weights(folder: Path, digests: dict[str, str]) -> None:
+    """Safetensors has no checksum, so bytes that were overwritten would load as other weights."""
+    files = _weight_files(folder)
+    for name, digest in dict(digests).items():
+        if name not in files:
+            raise _damaged(folder, f"{name} is missing")
+        if file_digest(files[name]) != digest:
+            raise _damaged(folder, f"{name} has changed since it was saved")
 
 
 def _load(folder: Path, settings: Settings) -> Policy:
     described: dict[str, Any] = json.loads((folder / "policy.json").read_bytes())
     if described["format"] > FORMAT:
         raise UserError(f"{folder} was written by a newer Fidelity. Upgrade to open it.")
+    _check_weights(folder, described.get("digests", {}))  # early checkpoints have none
     base = described["base"]
     if "contents" in base and fingerprint(base["name"]) != base["contents"]:
         raise UserError(f"{folder} adapts the model in {base['name']}, which has changed or gone.")
     name = base.get("name", str(folder / "base"))
-    model, tokenizer = open_model(name, base.get("revision"), settings.dtype)
+    dtype = settings.dtype if described["adapters"] else "float32"
+    if dtype != settings.dtype:
+        notify(WHOLE_IN_FLOAT32)
+    model, tokenizer = open_model(name, base.get("revision"), dtype)
     if described["adapters"]:
         saved = load_file(folder / "adapter_model.safetensors")  # PEFT would ask the hub for it
         config = PeftConfig.from_pretrained(folder)
         config.lora_dropout = settings.lora_dropout
-        model = PeftModel.from_pretrained(model, folder, config=config, is_trainable=True)
+        # Unless told, PEFT reads the adapter onto any GPU that it sees.
+        model = PeftModel.from_pretrained(
+            model, folder, config=config, is_trainable=True, torch_device="cpu"
+        )
         needed = get_peft_model_state_dict(model, save_embedding_layers=False).keys()
         if missing := needed - saved.keys():
             raise KeyError(min(missing))  # PEFT only warns
-    device = choose_device(settings.device)
+    device = choose_device(settings.device, base["embedded"])
     length = settings.max_response_tokens or described["max_response_tokens"]
     policy = Policy(model.to(device), tokenizer, settings.temperature, length)
     policy.value_head.load_state_dict(load_file(folder / "value_head.safetensors"))

@@ -9,31 +9,73 @@ from fidelity.errors import UserError
 from fidelity.settings import EMBEDDED
 from fidelity_lab.runs.keys import fingerprint
 
+ADAPTER = "adapter_config.json"
+
 
 def locate(model: str) -> dict[str, Any]:
-    """Pin a model's name to exact weights: a hub revision, or a hash of a folder."""
+    """Pin a model to exact weights: a folder by a hash, and `NAME[@REVISION]` by a hub commit."""
     if model == EMBEDDED:
         return {"embedded": True}
     folder = Path(model).expanduser()
     if os.path.exists(folder) or model.startswith((".", "/", "~")):
-        if not (folder / "config.json").is_file():
-            raise UserError(
-                f"{model} is not a model folder: it has no config.json. "
-                "To start from a run or its checkpoint, set `checkpoint` instead."
-            )
+        _check_folder(model, folder)
         return {"embedded": False, "name": str(folder.resolve()), "contents": fingerprint(model)}
-    return {"embedded": False, "name": model, "revision": hub_revision(model)}
+    name, pinned, revision = model.partition("@")
+    if pinned and not revision:
+        raise UserError(f"{model!r} has no revision. Put a commit, tag or branch after the @.")
+    return {"embedded": False, "name": name, "revision": hub_revision(name, revision or None)}
+
+
+def _check_folder(model: str, folder: Path) -> None:
+    if any((place / "policy.json").is_file() for place in (folder, folder / "checkpoint")):
+        raise UserError(f"{model} is a run or its checkpoint. Set `checkpoint` to it, not `model`.")
+    if (folder / ADAPTER).is_file():
+        raise only_an_adapter(str(folder))
+    if not (folder / "config.json").is_file():
+        raise UserError(
+            f"{model} is not a model folder: it has no config.json. Give a folder to which a model "
+            "and its tokenizer were written with save_pretrained."
+        )
 
 
 @functools.cache
-def hub_revision(name: str) -> str:
-    """The hub's current revision of a model, or the downloaded one if the hub is out of reach."""
+def hub_revision(name: str, revision: str | None = None) -> str:
+    """The commit that a revision names, or the downloaded one if the hub is out of reach."""
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(name, "config.json")).parent.name
+        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
     except Exception as error:  # the hub's client raises many unrelated kinds
-        raise UserError(
-            f"Cannot get the model {name!r} from the hub ({type(error).__name__}). Check its name "
-            "and the connection, or give a local folder, or use `embedded`."
-        ) from None
+        cause = type(error).__name__
+    if cause.endswith("EntryNotFoundError") and _has_adapter(name, revision):
+        raise only_an_adapter(name, revision)
+    at, its = (
+        (f" at revision {revision!r}", "its name, the revision") if revision else ("", "its name")
+    )
+    raise UserError(
+        f"Cannot get the model {name!r}{at} from the hub ({cause}). Check {its} and the "
+        "connection, or give a local folder, or use `embedded`."
+    )
+
+
+def _has_adapter(name: str, revision: str | None) -> bool:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return bool(hf_hub_download(name, ADAPTER, revision=revision))
+    except Exception:
+        return False
+
+
+def only_an_adapter(name: str, revision: str | None = None) -> UserError:
+    """The error for an adapter that another program wrote, with the code that makes it a model."""
+    source = f"{name!r}, revision={revision!r}" if revision else repr(name)
+    return UserError(
+        f"{name} is a PEFT adapter, not a whole model. Merge it into its base with this Python, "
+        "and then set model to ./merged\n\n"
+        "import peft, transformers\n"
+        f"model = peft.AutoPeftModelForCausalLM.from_pretrained({source})\n"
+        "base = model.peft_config['default'].base_model_name_or_path\n"
+        "transformers.AutoTokenizer.from_pretrained(base).save_pretrained('merged')\n"
+        "model.merge_and_unload().save_pretrained('merged')"
+    )

@@ -37,7 +37,8 @@ def supervised_start(settings: Settings | None = None) -> Policy:
     def make(folder: Path) -> None:
         pretrained = None
         if not base["embedded"]:
-            pretrained = open_model(base["name"], base.get("revision"), settings.dtype)
+            dtype = settings.dtype if settings.lora_rank else "float32"  # as it will be trained
+            pretrained = open_model(base["name"], base.get("revision"), dtype)
         shown = functools.partial(progress, desc="Supervised start")
         policy = supervised_policy(plan, pairs(), pretrained, shown)
         policy.base = base

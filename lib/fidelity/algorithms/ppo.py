@@ -48,7 +48,8 @@ class PPO:
         self.policy, self.settings = policy, settings
         self.weights = list(policy.trainable().values())
         rate = settings.for_model("learning_rate", policy.base["embedded"])
-        self.optimizer = torch.optim.Adam(self.weights, lr=rate, fused=True)
+        self._fused = policy.device.type != "mps"  # which lacks some kernels for many tensors
+        self.optimizer = torch.optim.Adam(self.weights, lr=rate, fused=self._fused)
         self.shuffler = np.random.default_rng([settings.seed, 1])
 
     def observe(self, observations: Sequence[str]) -> None:
@@ -84,7 +85,7 @@ class PPO:
         return {
             "rows": len(batch),
             "mean_reward": float(np.mean([row.reward for row in batch.rows])),
-            "mean_value": old.values.double().mean().item(),
+            "mean_value": old.values.cpu().double().mean().item(),
             "mean_advantage": float(advantages.mean()),
             "response_tokens": int(old.tokens.response_mask.sum()),
             "gated_tokens": int(old.gate.sum()),
@@ -155,7 +156,7 @@ class PPO:
         self.optimizer.zero_grad()
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(
-            self.weights, settings.max_gradient_norm, foreach=True
+            self.weights, settings.max_gradient_norm, foreach=self._fused
         )
         if not (loss.isfinite() and norm.isfinite()):
             raise Diverged("Training diverged: the loss or its gradient is not finite.")

@@ -13,7 +13,7 @@ from fidelity.errors import WorkFailed
 from fidelity.policy.embedded import embedded_model, embedded_tokenizer
 from fidelity.policy.language_policy import Policy
 from fidelity.policy.loading import add_adapters, choose_device, seeded_torch
-from fidelity.policy.prompt import regime_prefix
+from fidelity.policy.prompt import after_the_template, regime_prefix
 from fidelity.settings import Settings
 from fidelity.tasks.lockstep import demonstrations
 from fidelity.tasks.schedule import Phase, Schedule
@@ -93,7 +93,8 @@ def supervised_policy(
             model = embedded_model(tokenizer)
         else:
             model, tokenizer = add_adapters(pretrained[0], settings), pretrained[1]
-        policy = Policy(model.to(choose_device(settings.device)), tokenizer)
+            pairs = after_the_template(tokenizer, pairs)
+        policy = Policy(model.to(choose_device(settings.device, embedded)), tokenizer)
         if steps:
             _imitate(policy, pairs, settings, embedded, progress)
         if embedded:  # it has learnt with all its weights; PPO gets only adapters

@@ -56,6 +56,9 @@ class Policy(nn.Module):
         self._takes = set(inspect.signature(self._network.forward).parameters)
         self._adapted = speed_up_adapters(model)
         self._context = getattr(model.config, "max_position_embeddings", None) or float("inf")
+        layers = getattr(model.config.get_text_config(), "layer_types", None) or ()
+        # A Mamba layer's cache goes wrong, silently, on padding or on several tokens at once.
+        self._caches = "linear_attention" not in layers
 
     @property
     def device(self) -> torch.device:
@@ -134,8 +137,8 @@ class Policy(nn.Module):
 
     def _predict(self, ids: Tensor, mask: Tensor, keep: int, cache: Any) -> tuple[Tensor, Any]:
         name = "cache" if "cache" in self._takes else "past_key_values"  # its older name
-        output = self._run(ids, mask, keep, use_cache=True, **{name: cache})
-        return self._distribution(output.logits[:, -keep:]), output[name]
+        output = self._run(ids, mask, keep, use_cache=self._caches, **{name: cache})
+        return self._distribution(output.logits[:, -keep:]), output.get(name)
 
     def _run(self, ids: Tensor, mask: Tensor, keep: int, **options: Any) -> Any:
         if mask.shape[1] > self._context:

@@ -9,17 +9,25 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers.pytorch_utils import Conv1D
 
-from fidelity.errors import UserError
+from fidelity.errors import UserError, notify
 from fidelity.settings import Settings
 
 LORA_MODULES = ("q_proj", "v_proj", "o_proj", "down_proj")
+WHOLE_IN_FLOAT32 = (
+    "A model without adapters is trained in float32, whatever dtype says: "
+    "bfloat16 would round most of each step away."
+)
 _torch_in_use = threading.RLock()
 
 
 @contextmanager
 def seeded_torch(seed: int, threads: int) -> Iterator[None]:
     """Borrow torch's global generator and thread count, which dropout and rounding depend on."""
-    with _torch_in_use, torch.random.fork_rng(range(torch.cuda.device_count())):
+    with (
+        _torch_in_use,
+        torch.random.fork_rng(range(usable("cuda")), device_type="cuda"),
+        torch.random.fork_rng(range(usable("mps")), device_type="mps"),
+    ):
         before = torch.get_num_threads()
         torch.set_num_threads(threads)
         torch.manual_seed(seed)
@@ -29,21 +37,36 @@ def seeded_torch(seed: int, threads: int) -> Iterator[None]:
             torch.set_num_threads(before)
 
 
-def choose_device(name: str) -> torch.device:
+def usable(kind: str) -> int:
+    """How many devices of a kind work. Torch also counts GPUs whose driver is too old for it."""
+    if kind != "cuda":
+        return int(kind == "cpu" or torch.backends.mps.is_available())
+    try:
+        torch.cuda.init()
+    except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError):
+        return 0
+    return torch.cuda.device_count()
+
+
+def choose_device(name: str, embedded: bool = False) -> torch.device:
+    """Under `auto` the embedded model stays on the CPU: it is too small to gain from a GPU."""
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.device("cuda" if not embedded and usable("cuda") else "cpu")
     device = torch.device(name)
-    if (device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count()) or (
-        device.type == "mps" and not torch.backends.mps.is_available()
-    ):
-        raise UserError(f"There is no device {name} here. Set device to auto or cpu.")
+    if (device.index or 0) >= usable(device.type):
+        raise UserError(
+            f"There is no device {name} here, or torch cannot use its driver. "
+            "Set device to auto or cpu."
+        )
     return device
 
 
 def add_adapters(model: Any, settings: Settings) -> Any:
     """Wrap a model in fresh LoRA adapters, which at first change nothing."""
     if settings.lora_rank == 0:
-        return model
+        if model.dtype != torch.float32:
+            notify(WHOLE_IN_FLOAT32)
+        return model.float()
     head = model.get_output_embeddings()
     linear = {
         name.rpartition(".")[2]: module
@@ -63,4 +86,10 @@ def add_adapters(model: Any, settings: Settings) -> Any:
         target_modules=targets,
         fan_in_fan_out=isinstance(linear[targets[0]], Conv1D),
     )
-    return get_peft_model(model, config)
+    try:
+        return get_peft_model(model, config)
+    except ValueError as error:  # as for Mamba's out_proj, which the model never calls
+        raise UserError(
+            f"PEFT cannot adapt {', '.join(targets)}. Set lora_modules to fewer, such as "
+            f"{next(iter(linear))}, or lora_rank to 0. It says: {error}"
+        ) from None

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from fidelity.errors import Diverged
 
 # Takes the ids that the cache lacks, the mask of all ids, a count of positions, and the cache.
-# Gives the log-probabilities at that many final positions, and the new cache.
+# Gives the log-probabilities at that many final positions, and the new cache or None.
 Predict = Callable[[Tensor, Tensor, int, Any], tuple[Tensor, Any]]
 
 
@@ -33,7 +33,7 @@ def draw_tokens(
         unread = torch.cat([ids[:, cached:], ids.new_tensor(guesses).expand(len(ids), -1)], dim=1)
         mask = nn.functional.pad(prompt_mask, (0, written + len(guesses)), value=True)
         log_probs, cache = predict(unread, mask, len(guesses) + 1, cache)
-        cached = mask.shape[1]
+        cached = 0 if cache is None else mask.shape[1]
         for totals, guess in zip(_running_totals(log_probs), [*guesses, None], strict=True):
             uniform = torch.rand(len(ids), 1, generator=generator, dtype=torch.float64)
             column = torch.searchsorted(totals, uniform * totals[:, -1:], right=True)
