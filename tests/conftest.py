@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 import tempfile
 
 import pytest
@@ -32,3 +33,20 @@ def pytest_runtest_setup(item):
 def _say_notes_again():
     console.already_said.clear()
     console.show_notes()  # pytest has taken warnings over
+
+
+@pytest.fixture
+def own_module(tmp_path, monkeypatch):
+    """Saves a user's module in the current folder, which is a new one."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    names = set()
+
+    def save(name, source):
+        names.add(name)
+        (tmp_path / f"{name}.py").write_text(source)
+        return tmp_path
+
+    yield save
+    for name in names:
+        sys.modules.pop(name, None)

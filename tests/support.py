@@ -9,6 +9,8 @@ from pathlib import Path
 import psutil
 
 from fidelity.settings import Settings
+from fidelity.training import Learner
+from fidelity_lab.runs import loop
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "fidelity"]
@@ -17,6 +19,20 @@ COMMAND = [sys.executable, "-m", "fidelity"]
 def tiny(**changes):
     """A run of a second or so that still shifts twice."""
     return Settings(**{"steps_per_configuration": 6, "copies": 6} | changes)
+
+
+def interrupt_after(monkeypatch, updates):
+    """Make the next run stop after this many updates, having saved at each."""
+    learn, calls = Learner.learn, iter(range(updates + 1))
+
+    def counted(self):
+        if next(calls, None) == updates:
+            raise KeyboardInterrupt
+        return learn(self)
+
+    monkeypatch.setattr(Learner, "learn", counted)
+    monkeypatch.setattr(loop, "SAVE_EVERY_SECONDS", 0)
+    monkeypatch.setattr(loop, "SAVING_OVERHEAD", float("inf"))
 
 
 def fidelity(*words, cwd=None, **environment):

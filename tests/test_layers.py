@@ -1,38 +1,92 @@
+"""The library stands alone, and within each package imports point one way."""
+
 import ast
+import re
 import subprocess
 import sys
 
 import pytest
 
-from fidelity_lab.runs.keys import LIBRARY, TRAINING_FOLDERS
+from fidelity.tasks.registry import TASKS
+from fidelity_lab.runs.keys import LIBRARY, WORKBENCH, training_paths
 
 LAYERS = [
-    *("cli", "publishing", "page", "analysis", "reconcile", "sweeps", "experiment"),
-    *("algorithms", "policy", "world", "rewards", "metrics"),
+    *("statistics", "metrics", "training", "algorithms", "policy"),
+    *("settings", "tasks", "rewards", "inputs", "errors"),
 ]
+# All that the library may import beyond itself. Nothing here locks, forks, plots or prints.
+ALLOWED = {
+    *("bisect", "collections", "contextlib", "dataclasses", "datetime", "difflib", "enum"),
+    *("functools", "importlib", "inspect", "itertools", "json", "math", "operator", "pathlib"),
+    *("random", "re", "statistics", "string", "sys", "threading", "types", "typing", "warnings"),
+    *("zlib", "gymnasium", "jinja2", "lazy_loader", "numpy", "pandas", "peft", "pydantic"),
+    *("safetensors", "scipy", "tokenizers", "torch", "transformers", "yaml", "fidelity"),
+}
+
+
+def sources(path):
+    return [path] if path.is_file() else list(path.rglob("*.py"))
+
+
+def imported_by(path):
+    """The dotted name of all that the files at a path import."""
+    for node in (x for file in sources(path) for x in ast.walk(ast.parse(file.read_text()))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from (prefix + alias.name for alias in node.names)
 
 
 def layers_imported_by(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("fidelity"):
-            inside = node.module.split(".")[1:2] or [alias.name for alias in node.names]
-            yield from (name for name in inside if name in LAYERS)
+    return {name.split(".")[1] for name in imported_by(path) if name.startswith("fidelity.")}
+
+
+def test_the_library_imports_no_machinery():
+    assert {name.partition(".")[0] for name in imported_by(LIBRARY)} - ALLOWED == set()
+
+
+def test_one_file_of_the_library_mentions_the_workbench():
+    assert [x.name for x in sources(LIBRARY) if "fidelity_lab" in x.read_text()] == ["released.py"]
 
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_one_way(layer):
-    for path in (LIBRARY / layer).rglob("*.py"):
-        assert set(layers_imported_by(path)) <= set(LAYERS[LAYERS.index(layer) :]), path
+    (path,) = LIBRARY.glob(f"{layer}*")
+    above = set(LAYERS[: LAYERS.index(layer)])
+    # Lockstep is the one part of a task that is made from a whole run's settings.
+    files = [file for file in sources(path) if file.name != "lockstep.py"]
+    assert [file.name for file in files if layers_imported_by(file) & above] == []
 
 
 def test_training_imports_only_code_that_is_in_a_runs_key():
-    paths = [path for folder in TRAINING_FOLDERS for path in (LIBRARY / folder).rglob("*.py")]
-    outside = {p.name for p in paths if set(layers_imported_by(p)) - set(TRAINING_FOLDERS)}
-    assert outside == {"run.py"}  # which needs `Trace` only to read a run back
+    hashed = {path.stem for path in training_paths()}
+    assert set().union(*map(layers_imported_by, training_paths())) - hashed == {"released"}
+
+
+def test_nothing_outside_tasks_tests_for_a_tasks_name():
+    named = re.compile(rf"""(==|!=| in) [\[({{]?["']({"|".join(TASKS)})["']""")
+    files = [x for x in [*sources(LIBRARY), *sources(WORKBENCH)] if "tasks" not in x.parts]
+    assert [x.name for x in files if named.search(x.read_text())] == []
+
+
+def test_the_library_trains_a_policy_without_the_workbench():
+    code = """
+import sys
+from fidelity.policy.imitation import lessons, supervised_policy, syllabus
+from fidelity.settings import Settings
+from fidelity.tasks import Lockstep
+from fidelity.training import Learner, updates
+settings = Settings(steps_per_configuration=3, copies=4, supervised_steps=2)
+policy = supervised_policy(syllabus(settings), lessons(settings))
+print([each.log["rows"] for each in updates(Learner(settings, policy), Lockstep(settings))])
+print("fidelity_lab" in sys.modules)
+"""
+    said = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert said == "[12, 12, 12]\nFalse\n"
 
 
 def test_the_light_packages_do_not_import_torch():
-    light = [*LAYERS, "publishing.build"]
-    code = "".join(f"import fidelity.{name}\n" for name in light)
-    code += "import sys; print('torch' in sys.modules)"
+    light = [f"fidelity.{name}" for name in LAYERS]
+    light += [f"fidelity_lab.{x}" for x in ("cli", "book.build", "book.page", "runs.sweeps")]
+    code = "".join(f"import {name}\n" for name in light)
+    code += "from fidelity_lab.traces import *\nimport sys; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -1,11 +1,13 @@
 """The manual's examples, run as they are printed."""
 
+import json
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from fidelity.rewards.outcome import SIGNALS
@@ -54,10 +56,30 @@ def test_an_algorithm_of_ones_own(copy):
     assert Run(copy / "runs" / "fresh").updates["restarts"].tolist() == [0, 0, 1, 1, 2, 2]
 
 
-def test_an_environment_of_ones_own_is_learnt(copy):
+def test_a_task_of_ones_own_is_learnt(copy):
     rewards = Run(copy / "runs" / "doors").trace.rewards
     assert rewards[:3].mean() < 0.7 < rewards[24:30].mean()
     assert rewards[30:33].mean() < 0.3 < rewards[54:60].mean()
+
+
+def test_a_task_of_ones_own_has_a_gap_without_its_module(copy):
+    run = Run(copy / "runs" / "doors")
+    assert run.bounds() == {"west": 1, "east": 0.9, "west_revisit": 1}
+    assert (run.settings.success_reward, run.settings.solved_threshold) == (1, 0.5)
+
+
+def test_a_task_of_ones_own_is_scored_again_under_its_other_stack(copy):
+    rows = Run(copy / "runs" / "doors").outcomes.query("configuration == 'east' and step >= 54")
+    scored = fidelity("score", "runs/doors", "--reward", "strict", "--json", cwd=copy)
+    gap = json.loads(scored.stdout)["per_regime"]["east"]["performance_gap"]
+    assert gap == pytest.approx(1.8 - (2 * rows["won"] + rows["parsed"] - 1).mean())
+
+
+def test_a_task_of_ones_own_is_swept_over_its_option(copy):
+    table = pd.read_csv(copy / "sweeps" / "jams" / "metrics.csv")
+    west = table.query("metric == 'performance_gap' and configuration == 'west'")
+    assert west["task_options.jams"].tolist() == [0, 0.5, 0, 0.5]
+    assert west["value"].tolist() == pytest.approx([0, 0, 0.5, 0.25], abs=0.1)
 
 
 def test_a_chapter_of_ones_own(copy):

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 import torch
@@ -12,7 +14,8 @@ from fidelity.policy.embedded import embedded_model
 from fidelity.policy.loading import add_adapters, seeded_torch
 from fidelity.policy.tokens import collate
 from fidelity.settings import Settings
-from fidelity.training import collect
+from fidelity.tasks import Lockstep
+from fidelity.training import Learner, collect, updates
 from fidelity_lab.runs import run_variants, supervised_start, train
 from support import tiny
 
@@ -154,10 +157,22 @@ def test_each_shift_adds_its_fisher_and_moves_the_anchor(policy, batch):
         assert ewc.penalty().item() == pytest.approx(3 * 0.01 * total.sum().item(), rel=1e-3)
 
 
-def test_a_shift_before_any_episode_has_ended_holds_nothing(policy):
+def test_a_shift_before_any_episode_has_ended_holds_nothing_and_says_so(policy, capsys):
     ewc = learner(policy)
     ewc.shifted()
     assert (ewc.fisher, ewc.anchor, ewc.penalty()) == ({}, {}, 0)
+    assert "EWC had nothing to consolidate" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("steps", [2, 4, 5])
+def test_episodes_join_their_own_configurations_pool_wherever_the_shift_falls(steps, monkeypatch):
+    settings, pools = tiny(algorithm="ppo_ewc", steps_per_configuration=steps, rollout_steps=7), []
+    agent = Learner(settings, supervised_start())
+    ewc = agent.algorithm
+    monkeypatch.setattr(ewc, "shifted", lambda: (pools.append(len(ewc.pool)), ewc.pool.clear()))
+    rows = [row for update in updates(agent, Lockstep(settings)) for row in update.rows]
+    ended = Counter(row.configuration for row in rows if row.terminated)
+    assert [*pools, len(ewc.pool)] == list(ended.values())
 
 
 def test_no_adapters_raises_before_training(policy):

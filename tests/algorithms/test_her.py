@@ -123,4 +123,6 @@ def test_the_update_learns_from_the_clamped_rewards():
 def test_the_trace_holds_the_true_rewards(tmp_path):
     run = train(tiny(algorithm="ppo_her", replay_seed=0, success_reward=100), tmp_path)
     assert run.updates["mean_reward"].max() > 1
+    fresh = run.trace.rewards.reshape(-1, 3).mean(axis=1)
+    np.testing.assert_allclose(run.updates["fresh_mean_reward"], fresh)
     np.testing.assert_allclose(run.trace.rewards, run.rescored("experiment").rewards)

@@ -10,7 +10,8 @@ from fidelity.errors import UserError
 from fidelity.policy.loading import seeded_torch
 from fidelity.policy.prompt import regime_prefix
 from fidelity.settings import Settings
-from fidelity.tasks.lockstep import Lockstep
+from fidelity.tasks import Lockstep, format_response
+from fidelity.tasks.tickets import CONFIGURATIONS
 from fidelity.training import Learner, collect
 from fidelity_lab.runs import load_checkpoint, run_variants, supervised_start, train
 from support import tiny
@@ -66,14 +67,25 @@ def test_the_prefix_reaches_the_prompt_only_when_wired(wired):
         assert re.match(prefix + "stage=", policy.tokenizer.decode(row.prompt))
 
 
-def test_the_supervised_start_reads_the_prefix_and_its_regime_changes_decisions():
-    policy, said = supervised_start(), []
-    for regime in ("baseline", "edi_spike"):
-        prompts = [regime_prefix(regime, 0.9) + seen for seen in Lockstep(Settings()).observations]
-        responses = policy.sample(prompts * 4, torch.Generator().manual_seed(0))
-        assert not any(policy.tokenizer.unk_token_id in each.prompt_ids for each in responses)
-        said.append([each.text for each in responses])
-    assert said[0] != said[1]
+@pytest.mark.parametrize("failure", ["format_change", "missing_data"])
+def test_the_policy_favours_the_remedy_of_the_regime_that_the_prefix_names(failure):
+    policy, seen = supervised_start(), f"stage=remedy failure={failure} priority=high backlog=high"
+    regimes = ("baseline", "edi_spike")
+    answers = [format_response(CONFIGURATIONS[x].remedy(failure), failure) for x in regimes]
+    for named, regime in enumerate(regimes):
+        tokens = policy.tokens([regime_prefix(regime, 1.0) + seen] * 2, answers)
+        chances = policy(tokens).log_probs.sum(dim=1).exp()
+        assert chances[named] > 1.5 * chances[1 - named]
+
+
+def test_the_wired_prefix_names_the_regime_that_is_in_force():
+    settings = Settings(steps_per_configuration=24, **WIRED)
+    learner, worlds, right = Learner(settings, supervised_start()), Lockstep(settings), []
+    for _ in range(48):
+        regime = learner.act(worlds)[0].configuration
+        prompt = learner.policy.tokenizer.decode(learner.window[-1].prompt)
+        right.append(prompt.startswith(f"[REGIME: {regime} "))
+    assert min(sum(right[:24]), sum(right[24:])) >= 20
 
 
 def test_online_the_encoder_learns_and_the_head_does_not():

@@ -1,5 +1,6 @@
 """Take each behaviour out of a copy of the library, and see that its claim's check notices."""
 
+import json
 import os
 import re
 import shutil
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fidelity_lab.runs.keys import LIBRARY, training_code
+from fidelity_lab.runs.keys import LIBRARY, WORKBENCH, training_code
 from support import ROOT
 
 HERE = Path(__file__).parent
@@ -38,12 +39,15 @@ def test_the_claim_notices_its_removal(chapter, removal, tmp_path):
     library = shutil.copytree(LIBRARY, tmp_path / "fidelity")
     edited = library / removal["file"]
     edited.write_text(edited.read_text().replace(removal["old"], removal["new"]))
-    if removal["file"].startswith(("algorithms", "experiment")):  # the same supervised start serves
-        with (library / "policy" / "supervised.py").open("a") as file:
-            file.write(f"\ntraining_code = lambda: {training_code()!r}\n")
     result = subprocess.run(
-        [sys.executable, HERE / "verdict_of.py", chapter, removal["claim"]],
-        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        [
+            sys.executable,
+            HERE / "verdict_of.py",
+            chapter,
+            removal["claim"],
+            json.dumps(training_code()),
+        ],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(WORKBENCH.parent)])},
         capture_output=True,
         text=True,
     )

@@ -1,5 +1,11 @@
-"""Run a chapter's cells up to one claim and print its verdict: `verdict_of.py CHAPTER CLAIM`."""
+"""Run a chapter's cells up to one claim and print its verdict.
 
+`verdict_of.py CHAPTER CLAIM CODE`, where CODE is the key of the library whose supervised start
+serves: no removal touches what the teacher does.
+"""
+
+import json
+import os
 import sys
 from pathlib import Path
 
@@ -18,6 +24,11 @@ def claim(id, statement, holds, evidence, expected="holds"):
         sys.exit()
 
 
+if any("supervised_start" in x.source or "run_" in x.source for x in chapter.code_cells):
+    from fidelity_lab.runs import starts
+
+    starts.training_code = lambda: json.loads(sys.argv[3])
+os.environ["FIDELITY_JOBS"] = "1"
 page.claim = claim
 page.figure = page.explore = lambda *args, **options: None
 small = read_yaml(root / "editions" / "quick.yaml") | {"seeds": 1, "offline": True}

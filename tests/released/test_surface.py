@@ -8,6 +8,7 @@ import pytest
 
 from fidelity import cli
 from released import surface
+from support import tiny
 
 RELEASES = [json.loads(path.read_text()) for path in Path(__file__).parent.glob("surface-*.json")]
 
@@ -48,10 +49,19 @@ def test_a_name_imports_from_its_old_place_and_takes_its_old_arguments(name, old
     module = importlib.import_module(place)
     assert attribute in module.__all__
     new = surface.describe(getattr(module, attribute))
+    if name == "fidelity.analysis:effect":  # its margin is now the task's: 0.01 in released ones
+        old = {"call": [*old["call"][:3], ["margin", "POSITIONAL_OR_KEYWORD", "None"]]}
     assert accepts_the_same_calls(old.get("call", []), new.get("call", []))
     assert old.get("fields", {}).items() <= new.get("fields", {}).items()
     for member, call in old.get("members", {}).items():
         assert accepts_the_same_calls(call or [], new["members"][member] or []), member
+
+
+def test_the_released_forms_find_their_own_policy():
+    from fidelity.experiment import Learner, collect
+
+    assert len(collect(tiny(), steps=2)) == 12
+    assert Learner(tiny()).policy.base == {"embedded": True}
 
 
 def test_the_two_names_in_a_released_books_configuration_import():

@@ -9,8 +9,9 @@ import sys
 
 import pytest
 
-from fidelity_lab.runs import read_sweep
-from support import COMMAND, fidelity, has_ended, refused, wait_until
+from fidelity.errors import UserError
+from fidelity_lab.runs import read_sweep, sweep
+from support import COMMAND, fidelity, has_ended, refused, tiny, wait_until
 
 pytest.importorskip("distributed")
 DASK = [sys.executable, "-m", "dask"]
@@ -49,8 +50,8 @@ def test_a_sweep_survives_a_worker_killed_in_mid_run(desk, tmp_path):
             )
 
         doomed = worker("doomed", HOLD=str(hold))
-        sweep = [*COMMAND, "sweep", "g.yaml", "--out", "far", "--scheduler", address]
-        command = stack.enter_context(running(sweep, desk))
+        asked = [*COMMAND, "sweep", "g.yaml", "--out", "far", "--scheduler", address]
+        command = stack.enter_context(running(asked, desk))
         (held,) = wait_until(lambda: list(hold.iterdir()))
         worker("survivor")
         doomed.kill()
@@ -62,6 +63,20 @@ def test_a_sweep_survives_a_worker_killed_in_mid_run(desk, tmp_path):
     runs = read_sweep(desk / "far")
     assert [run.settings.reward for run in runs] == ["reward.yaml"] * 4
     assert (runs[0].folder / "checkpoint" / "adapter_model.safetensors").exists()
+
+
+def test_a_scheduler_that_lacks_the_package_is_named_as_the_cause(desk, tmp_path):
+    (desk / "g.yaml").write_text("algorithm: oracle")
+    contact = tmp_path / "scheduler.json"
+    hidden = (
+        "import sys; sys.modules['fidelity_lab'] = None; from dask.__main__ import main; main()"
+    )
+    words = [sys.executable, "-c", hidden, "scheduler", *LOOPBACK, "--port", "0"]
+    with running([*words, "--scheduler-file", contact], tmp_path / "scheduler"):
+        wait_until(lambda: contact.exists() and contact.read_text().endswith("}"))
+        address = json.loads(contact.read_text())["address"]
+        with pytest.raises(UserError, match=r"scheduler at .* lacks Fidelity"):
+            sweep([tiny(algorithm="oracle")], desk / "out", scheduler=address)
 
 
 def test_an_address_with_no_scheduler_is_a_clear_error(desk):

@@ -1,27 +1,15 @@
+import os
 import signal
 import subprocess
 
 import pytest
 
 from fidelity.errors import UserError, WorkFailed
-from fidelity.training import Learner
-from fidelity_lab.runs import Run, loop, train
-from support import COMMAND, fidelity, tiny, wait_until
+from fidelity_lab.runs import Run, train
+from fidelity_lab.runs.resuming import STATE
+from support import COMMAND, fidelity, interrupt_after, tiny, wait_until
 
 FILES = ("trace.csv", "updates.csv", "checkpoint/adapter_model.safetensors")
-
-
-def interrupt_after(monkeypatch, updates):
-    learn, calls = Learner.learn, iter(range(updates + 1))
-
-    def counted(self):
-        if next(calls, None) == updates:
-            raise KeyboardInterrupt
-        return learn(self)
-
-    monkeypatch.setattr(Learner, "learn", counted)
-    monkeypatch.setattr(loop, "SAVE_EVERY_SECONDS", 0)
-    monkeypatch.setattr(loop, "SAVING_OVERHEAD", float("inf"))
 
 
 @pytest.mark.parametrize(
@@ -44,14 +32,14 @@ def test_a_resumed_run_equals_an_uninterrupted_one(changes, tmp_path, monkeypatc
     assert "Resuming at step 9 of 18" in capsys.readouterr().err
     for name in FILES:
         assert (tmp_path / "cut" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
-    assert not (tmp_path / "cut" / loop.STATE).exists()
+    assert sorted(os.listdir(tmp_path / "cut")) == sorted(os.listdir(tmp_path / "whole"))
 
 
 def test_the_command_resumes_after_ctrl_c_and_after_kill(tmp_path):
-    whole = train(tiny(steps_per_configuration=240, copies=4), tmp_path / "whole")
-    out, state = tmp_path / "cut", tmp_path / "cut" / loop.STATE
+    whole = train(tiny(steps_per_configuration=90, copies=4), tmp_path / "whole")
+    out, state = tmp_path / "cut", tmp_path / "cut" / STATE
     words = ["train", "--out", str(out), "--resume"]
-    first = [*words, "-p", "steps_per_configuration", "240", "-p", "copies", "4"]
+    first = [*words, "-p", "steps_per_configuration", "90", "-p", "copies", "4"]
     # Saving at every update makes the test independent of the machine's speed.
     eager = "from fidelity_lab.runs import loop; loop.SAVE_EVERY_SECONDS = 0"
     command = [COMMAND[0], "-c", f"{eager}; from fidelity_lab.cli import main; main()"]

@@ -8,8 +8,7 @@ import pytest
 
 from fidelity.errors import UserError
 from fidelity_lab.runs import Run, keys, run_many, train
-from fidelity_lab.runs.identity import run_key
-from fidelity_lab.runs.many import cache_key
+from fidelity_lab.runs.identity import order, run_key
 from support import fidelity, refused, tiny
 
 
@@ -53,7 +52,9 @@ def test_a_run_folder_needs_neither_its_inputs_nor_its_place(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     run = train(tiny(algorithm="oracle"), tmp_path)
-    (tmp_path / "run.json").write_text(json.dumps(run.record | {"format": 2}))
+    (tmp_path / "run.json").write_text(
+        json.dumps(run.record | {"format": run.record["format"] + 1})
+    )
     with pytest.raises(UserError, match="newer Fidelity"):
         Run(tmp_path)
 
@@ -82,8 +83,8 @@ def test_a_mistake_is_refused_before_a_folder_is_made(tmp_path, words, phrase):
 
 def test_unseeded_replay_is_never_looked_up():
     unseeded, seeded = tiny(algorithm="ppo_her"), tiny(algorithm="ppo_her", replay_seed=0)
-    assert cache_key(unseeded) != cache_key(unseeded)
-    assert cache_key(seeded) == cache_key(seeded)
+    assert order(unseeded).entry != order(unseeded).entry
+    assert order(seeded).entry == order(seeded).entry
 
 
 def test_the_key_follows_settings_files_classes_and_versions(tmp_path, monkeypatch):
@@ -92,12 +93,12 @@ def test_the_key_follows_settings_files_classes_and_versions(tmp_path, monkeypat
     files = {
         "r.yaml": "terms: [{name: failure, weight: 1}]\n",
         "s.yaml": "phases: [baseline]\n",
-        "my_world.py": "import my_helper\n",
+        "my_world.py": "import my_helper\nfrom fidelity.tasks.tickets import *\n",
         "my_helper.py": "",
     }
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    settings = tiny(reward="r.yaml", schedule="s.yaml", environment="my_world:World")
+    settings = tiny(reward="r.yaml", schedule="s.yaml", environment="my_world:TicketWorld")
     seen = [run_key(settings), run_key(settings.replace(lam=0.5))]
     assert run_key(settings) == seen[0]
     for name, text in files.items():

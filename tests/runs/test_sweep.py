@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from fidelity.errors import UserError
-from fidelity_lab.runs import read_grid, read_sweep
+from fidelity_lab.runs import read_grid, read_sweep, sweep
 from support import COMMAND, fidelity, has_ended, refused, wait_until
 
 SMALL = "steps_per_configuration: 6\ncopies: 3\n"
@@ -19,6 +19,15 @@ def test_a_grid_is_the_product_of_its_lists(tmp_path):
         *[("degenerate", 0, 0.5), ("degenerate", 1, 0.5)],
         *[("episodic", 0, 0.5), ("episodic", 1, 0.5)],
     ]
+
+
+def test_a_list_among_the_task_options_is_an_axis_with_a_column_of_its_own(tmp_path):
+    (tmp_path / "g.yaml").write_text("algorithm: oracle\ntask_options: {episode_length: [3, 6]}\n")
+    grid = [each.replace(steps_per_configuration=6) for each in read_grid(tmp_path / "g.yaml")]
+    sweep(grid, tmp_path / "out")
+    table = pd.read_csv(tmp_path / "out" / "metrics.csv").query("metric == 'mean_reward'")
+    assert table["task_options.episode_length"].tolist() == [3, 6]
+    assert table["value"].tolist() == pytest.approx([1 / 3, 1 / 6], abs=0.03)
 
 
 @pytest.mark.parametrize(

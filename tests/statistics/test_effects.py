@@ -2,13 +2,18 @@ from types import SimpleNamespace
 
 import pytest
 
+from fidelity.errors import UserError
 from fidelity.metrics import Trace
+from fidelity.settings import Settings
 from fidelity.statistics import Effect, Interval, effect, mean_reward
 
 
 def runs(*rewards):
     """One stand-in run for each list of rewards."""
-    return [SimpleNamespace(trace=Trace(each, ["a"] * len(each))) for each in rewards]
+    return [
+        SimpleNamespace(trace=Trace(each, ["a"] * len(each)), settings=Settings(seed=seed))
+        for seed, each in enumerate(rewards)
+    ]
 
 
 def test_mean_reward_is_over_every_step():
@@ -68,5 +73,10 @@ def test_another_measure_and_margin_are_used():
 
 
 def test_lists_of_unequal_length_are_not_paired():
-    with pytest.raises(ValueError, match="shorter"):
+    with pytest.raises(UserError, match="seed by seed"):
         effect(runs([0.1], [0.2]), runs([0.1]))
+
+
+def test_crossed_seeds_are_not_paired():
+    with pytest.raises(UserError, match=r"\[1, 0\], the other \[0, 1\]"):
+        effect(runs([0.1], [0.2])[::-1], runs([0.1], [0.2]))

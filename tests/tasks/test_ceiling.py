@@ -11,8 +11,13 @@ from hypothesis import strategies as st
 from fidelity.errors import UserError
 from fidelity.rewards import STACKS, RewardSpec, load_reward
 from fidelity.rewards.outcome import SIGNALS
-from fidelity.tasks import load_schedule
-from fidelity.tasks.tickets import CONFIGURATIONS, Configuration, ceilings, derive_ceiling
+from fidelity.tasks.tickets import (
+    CONFIGURATIONS,
+    Configuration,
+    ceilings,
+    derive_ceiling,
+    load_schedule,
+)
 
 # The arrival rate times the mean severity, from the published tables.
 SEVERITY_A_STEP = {

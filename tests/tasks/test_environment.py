@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from fidelity.errors import UserError
 from fidelity.rewards import STACKS, load_reward
-from fidelity.tasks import format_response, load_schedule, parse_action
-from fidelity.tasks.tickets import CONFIGURATIONS, Configuration, TicketWorld
+from fidelity.tasks import format_response, parse_action
+from fidelity.tasks.tickets import CONFIGURATIONS, Configuration, TicketWorld, load_schedule
 
 QUIET = Configuration(
     arrival_rate=0, failures={"dependency_failure": 1}, priorities={"critical": 1}

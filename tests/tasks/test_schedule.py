@@ -3,8 +3,8 @@
 import pytest
 
 from fidelity.errors import UserError
-from fidelity.tasks import load_schedule, parse_action
-from fidelity.tasks.tickets import CONFIGURATIONS, TicketWorld
+from fidelity.tasks import parse_action
+from fidelity.tasks.tickets import CONFIGURATIONS, TicketWorld, load_schedule
 
 # As source B gives them: arrival rate, failure mix, and priorities from low to critical.
 PUBLISHED = {

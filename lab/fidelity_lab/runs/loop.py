@@ -51,6 +51,7 @@ def _make(settings: Settings, recorder: Recorder) -> None:
     for notice in notices(settings):
         notify(notice)
     if settings.algorithm in SCRIPTED:
+        recorder.start_over()
         _follow(Script(settings), Lockstep(settings), recorder)
         recorder.finish("finished")
     else:

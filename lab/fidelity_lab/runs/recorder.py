@@ -87,6 +87,11 @@ class Recorder:
             notify("The code has changed since this run began, so its trace may differ.")
         self.record |= {name: run.record[name] for name in ("inputs", "notices")}
 
+    def start_over(self) -> None:
+        if self.earlier is not None:
+            report(f"The run in {self.folder} had saved no state, so it starts from step 0.")
+            self.record["inputs"] = input_digests(self.settings)
+
     def worlds_after(self, steps: int) -> Lockstep:
         """The worlds as they were after some steps of the earlier run, whose rows are kept."""
         assert self.earlier is not None

@@ -1,6 +1,7 @@
 """A learner and its worlds, saved as they go so that a stopped run can be taken up again."""
 
 import shutil
+from typing import Any
 
 import torch
 
@@ -23,6 +24,7 @@ class Resumable:
         self.state_file, self.base = recorder.folder / STATE, recorder.folder / BASE
         if recorder.earlier is None or not self.state_file.exists():
             self.forget()
+            recorder.start_over()
             self.worlds = Lockstep(settings)
             self.learner = Learner(settings, starting_policy(settings))
             return
@@ -32,7 +34,7 @@ class Resumable:
         recorder.updates = state["updates"]
         self.learner.restore(state["learner"])
 
-    def _policy_that_it_had(self, record: dict) -> Policy:
+    def _policy_that_it_had(self, record: dict[str, Any]) -> Policy:
         """The state holds only the weights that are trained. This brings the rest."""
         settings, began_on = self.settings, torch.device(record["resolved"]["device"])
         if began_on.type != "cpu" and not torch.get_device_module(began_on).is_available():

@@ -1,10 +1,10 @@
 # Without the first correction the ceiling is still a bound, but a loose one.
 - claim: ceiling-overstated
-  file: world/ceiling.py
-  old: sum(best_rate(term, episode_length) for term in terms)
-  new: sum(best_rate(term, 1) for term in terms)
+  file: tasks/ceiling.py
+  old: sum(best_rate(term, episode_length) for term in spec.terms)
+  new: sum(best_rate(term, 1) for term in spec.terms)
 # With too much taken off, the oracle beats it.
 - claim: ceiling-overstated
-  file: world/ceiling.py
+  file: tasks/tickets/ceiling.py
   old: per_episode - loss)
   new: per_episode - 2 * loss)

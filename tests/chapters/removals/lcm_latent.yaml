@@ -1,5 +1,5 @@
 - claim: lcm-unwired
-  file: experiment/learner.py
+  file: training.py
   old: regime_prefix() if self.settings.wire_prefix else ""
   new: regime_prefix()
 - claim: lcm-head-untrained

@@ -1,4 +1,4 @@
 - claim: stacks-disagree
   file: rewards/specification.py
-  old: _STACK_FOLDER / f"{source}.yaml"
-  new: _STACK_FOLDER / "paper.yaml"
+  old: '"stacks" / f"{name}.yaml"'
+  new: '"stacks" / "paper.yaml"'

@@ -1,0 +1,128 @@
+"""The cache never serves a number that the inputs, as they are now, would not give."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from fidelity.errors import UserError
+from fidelity_lab.runs import executors, read_sweep, run_many, sweep, train
+from fidelity_lab.runs.keys import WORKBENCH
+from support import interrupt_after, tiny
+
+OUTSIDE = '''
+import pathlib
+import gymnasium
+from fidelity.tasks import format_response
+
+class Till(gymnasium.Env):
+    """Pays what a file says, and writes down each action, as a live service would."""
+    def __init__(self, schedule):
+        self.schedule, self.clock = schedule, 0
+    def reset(self, *, seed=None, options=None):
+        return "Go.", {}
+    def step(self, action):
+        with open("actions", "a") as log:
+            log.write("x")
+        label, self.clock = self.schedule.at(self.clock).label, self.clock + 1
+        pay = float(pathlib.Path("pay").read_text())
+        return "Done.", pay, True, False, {"configuration": label}
+    def teacher_action(self, rng):
+        return format_response("go")
+'''
+
+
+def weigh(path, weight):
+    path.write_text(f"terms: [{{name: resolution, weight: {weight}}}]")
+
+
+@pytest.mark.parametrize("restored_at_once", [False, True])
+def test_a_reward_file_edited_after_it_was_hashed_leaves_nothing_behind(
+    tmp_path, monkeypatch, restored_at_once
+):
+    weigh(reward := tmp_path / "reward.yaml", 1)
+    grid = [tiny(algorithm="oracle", reward=str(reward), seed=seed) for seed in range(2)]
+
+    def edit_when_the_runs_begin(message):
+        if message.startswith("Making"):
+            weigh(reward, 5)
+            if restored_at_once:
+                weigh(reward, 1)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(executors, "report", edit_when_the_runs_begin)
+        failures = sweep(grid, tmp_path / "out").failures
+    assert ["reward.yaml changed while" in why for why in failures.values()] == [True, True]
+    weigh(reward, 1)
+    sweep(grid, tmp_path / "out")
+    means = [run.trace.rewards.mean() for run in read_sweep(tmp_path / "out")]
+    assert means == pytest.approx([1 / 3, 1 / 3])
+
+
+def test_a_file_edited_and_restored_in_mid_run_is_noticed(tmp_path, monkeypatch):
+    weigh(reward := tmp_path / "reward.yaml", 1)
+
+    def under_another_weight(settings, folder):
+        weigh(reward, 5)
+        train(settings, folder)
+        weigh(reward, 1)
+
+    settings = tiny(algorithm="oracle", reward=str(reward))
+    with monkeypatch.context() as patch:
+        patch.setattr(executors, "train", under_another_weight)
+        with pytest.raises(UserError, match="the result was not kept"):
+            run_many([settings])
+    assert run_many([settings])[0].trace.rewards.mean() == pytest.approx(1 / 3)
+
+
+def test_an_outside_environment_is_asked_again(own_module):
+    folder = own_module("till", OUTSIDE)
+    for pay in (1, 9):
+        (folder / "pay").write_text(str(pay))
+        (run,) = run_many([tiny(algorithm="teacher", environment="till:Till")])
+        assert set(run.trace.rewards) == {pay}
+
+
+def test_a_module_edited_after_this_process_loaded_it_is_read_again(own_module):
+    fixed = (
+        OUTSIDE.replace('float(pathlib.Path("pay").read_text())', "PAY") + "    replays = True\n"
+    )
+    for pay in (1, 90):
+        own_module("fixed_till", f"{fixed}PAY = {pay}\n")
+        settings = tiny(algorithm="teacher", environment="fixed_till:Till")
+        first, again = run_many([settings]), run_many([settings])
+        assert set(first[0].trace.rewards) == {pay}
+        assert first[0].folder == again[0].folder
+
+
+def test_resuming_never_sends_an_outside_environment_its_past_actions(
+    own_module, monkeypatch, capsys
+):
+    folder = own_module("till", OUTSIDE)
+    (folder / "pay").write_text("1")
+    settings = tiny(environment="till:Till", supervised_steps=2)
+    interrupt_after(monkeypatch, 3)
+    with pytest.raises(KeyboardInterrupt):
+        train(settings, "run")
+    (folder / "actions").write_text("")
+    (folder / "pay").write_text("9")
+    run = train(settings, "run", resume=True)
+    assert len((folder / "actions").read_text()) == 9 * settings.copies
+    assert run.trace.rewards.tolist() == [1] * 9 + [9] * 9
+    assert [visit.start for visit in run.trace.occurrences] == [0, 6, 12]
+    assert "New worlds took over at step 9" in capsys.readouterr().err
+
+
+def test_rewording_a_message_in_the_workbench_retrains_nothing(tmp_path):
+    workbench = shutil.copytree(WORKBENCH, tmp_path / "fidelity_lab")
+    loop = workbench / "runs" / "loop.py"
+    loop.write_text(loop.read_text().replace("Wait for it.", "Let it finish."))
+    code = (
+        "import fidelity_lab.runs as runs; from fidelity.settings import Settings\n"
+        "print(runs.__file__, runs.run_many([Settings(algorithm='oracle', copies=1)])[0].folder)"
+    )
+    source, folder = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).split()
+    (run,) = run_many([tiny(algorithm="oracle", copies=1, steps_per_configuration=120)])
+    assert source.decode().startswith(str(workbench))
+    assert folder.decode() == str(run.folder)
