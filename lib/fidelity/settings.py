@@ -58,9 +58,9 @@ class Settings(Checked):
     task_options: dict[str, Any] = Field(default={})
     """The task's own options, as in {episode_length: 4}. The task checks them."""
     reward: str = "experiment"
-    """A stack of the task's (paper, experiment, eval8, verification_progress), or a YAML file."""
+    """One of the task's reward stacks, or a YAML file."""
     schedule: str = "short"
-    """A schedule of the task's (short, suite), or a YAML file."""
+    """One of the task's schedules, or a YAML file."""
     steps_per_configuration: int = Field(default=120, ge=1, le=MAX_STEPS)
     """World steps between shifts, where the schedule does not say."""
     delayed_share: float = Field(default=0.05, ge=0, le=1)
@@ -85,7 +85,7 @@ class Settings(Checked):
     max_response_tokens: int | None = Field(default=None, ge=1, le=8192)
     """Where a response is cut off; a little over the teacher's longest if unset."""
     supervised_steps: int | None = Field(default=None, ge=0, le=MAX_STEPS)
-    """Steps of the supervised start; 1000 for the embedded model and 40 for others if unset."""
+    """Steps of the supervised start. Unset: 1000 for tickets, 400 in a warehouse, 40 pretrained."""
     supervised_rows: int | None = Field(default=None, ge=1, le=4096)
     """Rows in each of those steps; 96 or 4 if unset."""
     supervised_rate: float | None = Field(default=None, gt=0)
@@ -221,7 +221,9 @@ class Settings(Checked):
     def for_model(self, name: str, embedded: bool) -> Any:
         """One of the settings whose default depends on the kind of model."""
         value = getattr(self, name)
-        return MODEL_DEFAULTS[name][0 if embedded else 1] if value is None else value
+        if value is None and embedded:
+            return self.task.embedded_defaults.get(name, MODEL_DEFAULTS[name][0])
+        return MODEL_DEFAULTS[name][1] if value is None else value
 
 
 def _task_if_found(name: str) -> Task:

@@ -6,14 +6,28 @@ import gymnasium
 
 from fidelity.errors import UserError, unknown_name
 from fidelity.inputs import CLASS_PATH, import_name
+from fidelity.tasks.allocation.task import ALLOCATION_INBOUND, ALLOCATION_OUTBOUND
+from fidelity.tasks.scheduling.task import SCHEDULING_INBOUND, SCHEDULING_OUTBOUND
 from fidelity.tasks.task import Task
 from fidelity.tasks.tickets.task import TICKETS, DelayedShare
 
-TASKS = {"ticket_world": TICKETS}
+TASKS = {
+    "ticket_world": TICKETS,
+    "allocation_outbound": ALLOCATION_OUTBOUND,
+    "allocation_inbound": ALLOCATION_INBOUND,
+    "scheduling_outbound": SCHEDULING_OUTBOUND,
+    "scheduling_inbound": SCHEDULING_INBOUND,
+}
 DEFAULT_TASK = next(iter(TASKS))
 # A bare Gymnasium class borrows the benchmark's own schedules, outcome and rewards.
 BARE = dataclasses.replace(
-    TICKETS, options=DelayedShare, ceiling=None, vocabulary=None, course=None, replays=False
+    TICKETS,
+    options=DelayedShare,
+    ceiling=None,
+    vocabulary=None,
+    instructions=None,
+    course=None,
+    replays=False,
 )
 
 

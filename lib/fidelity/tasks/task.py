@@ -59,6 +59,8 @@ class Task:
     """Derives the ceiling from a specification, a configuration and the options."""
     vocabulary: Callable[[Any], Iterable[str]] | None = None
     """Texts with the words that a configuration can bring, which the teacher may never meet."""
+    instructions: Callable[[Any], str] | None = None
+    """Explains the task, given its options, to a model that has had no supervised start."""
     scale: Scale = field(default_factory=Scale)
     """The constants that depend on the size of its rewards."""
     replays: bool = False
@@ -68,6 +70,8 @@ class Task:
     """The teacher's schedule and size. Without one, it teaches on each run's own."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """Settings that take another default on this task."""
+    embedded_defaults: Mapping[str, Any] = field(default_factory=dict)
+    """The embedded model's `learning_rate` and `supervised_` settings, where they are unset."""
 
     def __post_init__(self) -> None:
         for part in ("configurations", "schedules", "signals", "stacks"):

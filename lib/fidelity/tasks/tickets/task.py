@@ -16,6 +16,7 @@ from fidelity.tasks.task import Course, Task
 from fidelity.tasks.tickets.ceiling import derive_ceiling
 from fidelity.tasks.tickets.configurations import CONFIGURATIONS, SCHEDULES, Configuration
 from fidelity.tasks.tickets.environment import TicketWorld
+from fidelity.tasks.tickets.runbook import ACTIONS
 
 
 class DelayedShare(Checked):
@@ -33,6 +34,17 @@ def _failure_words(configuration: Configuration) -> Iterator[str]:
         yield from (f" failure={failure}", format_response("retry", thought=failure))
 
 
+def _instructions(options: Options) -> str:
+    stages = "; ".join(f"{stage}: {', '.join(actions)}" for stage, actions in ACTIONS.items())
+    return (
+        "You handle incident tickets, one stage a step. You are shown the stage, the ticket's "
+        f"failure and priority, and the backlog. Choose one of the stage's actions ({stages}). The "
+        "right diagnosis and remedy depend on the failure, and the right closing on the priority. "
+        "Remedies may change without notice. Answer with one JSON object alone, such as "
+        '{"action": "scan_data"}.'
+    )
+
+
 TICKETS = Task(
     environment=TicketWorld,
     options=Options,
@@ -43,6 +55,7 @@ TICKETS = Task(
     stacks=STACK_FILES,
     ceiling=lambda spec, now, options: derive_ceiling(spec, now, options.episode_length),
     vocabulary=_failure_words,
+    instructions=_instructions,
     replays=True,
     course=Course("suite", steps_per_configuration=30, copies=256),
     defaults={"reward": "experiment"},
