@@ -1,7 +1,11 @@
+import gc
 import shutil
+import subprocess
+import sys
 
 import pytest
 
+from fidelity_lab import cli
 from support import ROOT
 
 CHAPTER = """\
@@ -29,7 +33,7 @@ import sys
 
 from fidelity_lab.book import page
 from fidelity.metrics import gap_tail
-
+INPUTS = []
 with open(os.environ["EXECUTIONS"], "a") as log:
     log.write(sys.executable + "\\n")
 page.say(f"Label {page.plain(label)}, tail {gap_tail(10)}, numbers {numbers}, loud {loud}.")
@@ -80,6 +84,19 @@ class SmallBook:
         assert old in self.chapter.read_text()
         self.chapter.write_text(self.chapter.read_text().replace(old, new))
 
+    def without_figure(self):
+        """Spare the kernel its slowest imports. Every line stays in its place."""
+        for start in ("page.say(", "figure, axes =", "page.figure(", "from fidelity.metrics"):
+            self.edit(f"\n{start}", f"\n# {start}")
+
+    def use_cell(self, code, parameters=""):
+        """Make the chapter one cell, whose kernel starts quickly since it draws nothing."""
+        log = 'import os; print("ran", file=open(os.environ["EXECUTIONS"], "a"), flush=True)'
+        self.chapter.write_text(
+            f'# %% [markdown]\n# # Sums\n\n# %% tags=["parameters"]\n{parameters}\n\n'
+            f"# %%\n{log}\n{code}\n"
+        )
+
     @property
     def executions(self):
         return self.log.read_text().splitlines()
@@ -96,3 +113,20 @@ def book(tmp_path, monkeypatch):
     monkeypatch.setenv("FIDELITY_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("EXECUTIONS", str(small.log))
     return small
+
+
+@pytest.fixture
+def fidelity(capsys, monkeypatch):
+    """The command in this process, which saves importing Sphinx each time."""
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["fidelity", *map(str, words)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return subprocess.CompletedProcess(words, stop.value.code, *capsys.readouterr())
+
+    threshold = gc.get_threshold()
+    gc.freeze()  # a Sphinx extension searches every tracked object, torch's included
+    yield run
+    gc.unfreeze()
+    gc.set_threshold(*threshold)

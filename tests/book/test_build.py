@@ -8,15 +8,16 @@ import nbformat
 import papermill
 import pytest
 
+import support
 from fidelity.errors import UserError, WorkFailed
 from fidelity_lab.book.book import find_book
 from fidelity_lab.book.edition import Edition
 from fidelity_lab.book.kernel import OwnKernel
 from fidelity_lab.runs.keys import LIBRARY, folder_digests
-from support import COMMAND, fidelity, refused
+from support import COMMAND, refused
 
 
-def test_a_rebuild_shows_new_prose_and_the_same_outputs_without_executing(book):
+def test_a_rebuild_shows_new_prose_and_the_same_outputs_without_executing(book, fidelity):
     assert fidelity("build").returncode == 0
     assert json.loads((book.html / "ledger.json").read_text()) == [
         {"id": "few", "chapter": "sums", "verdict": "holds", "evidence": "There are 3."}
@@ -30,7 +31,8 @@ def test_a_rebuild_shows_new_prose_and_the_same_outputs_without_executing(book):
     assert "<svg" in (book.html / "chapters" / "sums" / "empty.svg").read_text()
 
 
-def test_each_kind_of_failure_names_its_place_and_keeps_the_last_site(book):
+def test_each_kind_of_failure_names_its_place_and_keeps_the_last_site(book, fidelity):
+    book.without_figure()
     assert fidelity("build").returncode == 0
     good, source = folder_digests(book.html), book.chapter.read_text()
     broken_cell = (
@@ -54,6 +56,7 @@ def test_each_kind_of_failure_names_its_place_and_keeps_the_last_site(book):
 
 
 def test_a_verdict_is_a_result_under_the_readers_parameters_but_not_under_quick(book):
+    book.without_figure()
     (executed,) = Edition({"seeds": "7"}).execute(find_book())
     assert executed.records("claim")[0]["verdict"] == "fails"
     book.edit("seeds < 5", "seeds > 2")
@@ -65,14 +68,19 @@ def test_a_verdict_is_a_result_under_the_readers_parameters_but_not_under_quick(
 
 def test_an_edit_to_the_library_changes_the_page(book, tmp_path):
     formulas = shutil.copytree(LIBRARY, tmp_path / "lib" / "fidelity") / "metrics" / "formulas.py"
-    fidelity("build", PYTHONPATH=tmp_path / "lib")
+    book.use_cell(
+        'from fidelity.metrics import gap_tail\nINPUTS = []\nprint(f"tail {gap_tail(10)},")'
+    )
+    path = os.pathsep.join(filter(None, [str(tmp_path / "lib"), os.environ.get("PYTHONPATH")]))
+    support.fidelity("build", PYTHONPATH=path)
     assert "tail 2," in book.page
     formulas.write_text(formulas.read_text().replace("max(1, round(", "max(5, round("))
-    fidelity("build", PYTHONPATH=tmp_path / "lib")
+    support.fidelity("build", PYTHONPATH=path)
     assert "tail 5," in book.page
 
 
-def test_plain_jupyter_book_takes_the_same_path(book):
+def test_plain_jupyter_book_takes_the_same_path(book, fidelity):
+    book.without_figure()
     (book.root / ".venv").mkdir()
     (book.root / ".venv" / "trap.py").write_text("raise SystemExit('ran a file in .venv')")
     plain = [os.path.join(os.path.dirname(sys.executable), "jupyter-book"), "build", "-W", "."]
@@ -88,19 +96,20 @@ def test_plain_jupyter_book_takes_the_same_path(book):
 
 
 def test_two_builds_at_once_execute_a_chapter_once(book):
+    book.use_cell("INPUTS = []")
     builds = [subprocess.Popen([*COMMAND, "build"]) for _ in range(2)]
     assert [build.wait() for build in builds] == [0, 0]
     assert len(book.executions) == 1
 
 
-def test_a_site_of_the_users_is_not_replaced(book):
+def test_a_site_of_the_users_is_not_replaced(book, fidelity):
     book.html.mkdir(parents=True)
     (book.html / "index.html").write_text("mine")
     refused(fidelity("build"), "index.html was not written by Fidelity")
     assert book.executions == []
 
 
-def test_quick_pages_say_so_and_both_kinds_of_notebook_run(book, tmp_path):
+def test_quick_pages_say_so_and_both_kinds_of_notebook_run(book, fidelity, tmp_path):
     assert fidelity("build", "--quick", "--student").returncode == 0
     assert all(
         "Quick edition" in path.read_text()

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 
 from fidelity.metrics import Trace
 from fidelity.statistics import interval
@@ -80,3 +81,16 @@ def test_a_learners_answer_is_checked(shown, right, given, verdict):
     page.answer(right, hint="Halve it.")
     page.check(given, shown[0][1]["key"])
     assert visible(shown[1][0]) == verdict
+
+
+def test_a_sliders_label_and_values_stay_text(shown):
+    page.explore(lambda _: page.subplots()[0], ["a", HOSTILE], HOSTILE, "s", "C.", "Alt.", start=1)
+    soup = BeautifulSoup(shown[0][0], "html.parser")
+    assert soup.select("script") == []
+    assert soup.output.text == HOSTILE
+    frames = soup.select(".fidelity-frame")
+    assert [(x["data-value"], x.has_attr("hidden")) for x in frames] == [
+        ("a", True),
+        (HOSTILE, False),
+    ]
+    assert frames[1].img["alt"] == f"Alt. {HOSTILE}: {HOSTILE}."

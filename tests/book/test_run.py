@@ -3,19 +3,21 @@ import re
 import signal
 import subprocess
 
+import nbformat
 import psutil
 import pytest
 
 from fidelity.errors import UserError
 from fidelity_lab.book.book import find_book
-from fidelity_lab.book.execution import chapter_key
+from fidelity_lab.book.execution import chapter_key, execute
+from fidelity_lab.book.notebooks import reader_notebook
 from fidelity_lab.book.parameters import Parameters
 from fidelity_lab.runs import cache, keys
-from support import COMMAND, fidelity, has_ended, refused, wait_until
+from support import COMMAND, has_ended, refused, wait_until
 
 
-def test_values_are_parsed_by_their_types_and_text_stays_text(book):
-    label = '=<b>"x"</b> $y$ **z** ````` {{ generated api }} \'\n# no'
+def test_values_are_parsed_by_their_types_and_text_stays_text(book, fidelity):
+    label = '=<b>"x"</b> $y$ **z** ````` {{ generated.api() }} \'\n# no'
     source = book.chapter.read_bytes()
     pairs = {"numbers": "[0, -1]", "loud": "false", "label": label, "seeds": 7}
     result = fidelity("run", "sums", *(x for pair in pairs.items() for x in ("-p", *pair)))
@@ -32,6 +34,19 @@ def test_values_are_parsed_by_their_types_and_text_stays_text(book):
     refused(fidelity("run", "sums"), "has been edited since")
 
 
+def test_values_reach_the_kernel_and_the_download_as_data(book):
+    text = '"a" \'b\' \\n\n# no\r\0 ${HOME} $HOME {pm.run_uuid} {} é\U0001f600\u2028 """ \\'
+    values = {"text": text, "nested": {text: [[1, None], {"x": [True, 1e-300]}]}, "nothing": None}
+    declared = 'text: str = ""\nnested: dict = {}\nnothing: int | None = 1'
+    book.use_cell("print(ascii([text, nested, nothing]))", declared)
+    executed = execute(find_book().chapter("sums"), values)
+    assert executed.notebook.cells[-1].outputs[0].text == f"{list(values.values())!a}\n"
+    injected, names = nbformat.reads(reader_notebook(executed), 4).cells[2], {}
+    assert injected.metadata.tags == ["injected-parameters"]
+    exec(injected.source, {}, names)
+    assert names == values
+
+
 @pytest.mark.parametrize(
     ("words", "phrase"),
     [
@@ -42,12 +57,12 @@ def test_values_are_parsed_by_their_types_and_text_stays_text(book):
         (["sum"], "Did you mean 'sums'"),
     ],
 )
-def test_a_mistake_is_refused_before_any_cell_runs(book, words, phrase):
+def test_a_mistake_is_refused_before_any_cell_runs(book, fidelity, words, phrase):
     refused(fidelity("run", *words), phrase)
     assert book.executions == []
 
 
-def test_list_shows_types_defaults_and_help(book):
+def test_list_shows_types_defaults_and_help(book, fidelity):
     lines = fidelity("list", "sums").stdout.splitlines()
     assert lines[:4] == [
         *("seeds = 3  (integer ≥ 1, ≤ 9)", "    How many; n = 2 is usual."),
@@ -70,7 +85,7 @@ def test_the_key_follows_code_parameters_files_and_versions(book, monkeypatch):
     for text in ("one", "two"):
         (book.root / "data.csv").write_text(text)
         seen.append(key(label="data.csv"))
-    book.edit("6 * 7", 'len(open("data.csv").read())')
+    book.edit("INPUTS = []", 'INPUTS = ["data.csv"]')
     seen.append(key())
     (book.root / "data.csv").write_text("three")
     seen.append(key())
@@ -81,7 +96,7 @@ def test_the_key_follows_code_parameters_files_and_versions(book, monkeypatch):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_no_kernel_outlives_the_command(book, stop):
-    book.edit("page.say(", "__import__('time').sleep(600)\npage.say(")
+    book.use_cell("__import__('time').sleep(600)")
     with subprocess.Popen([*COMMAND, "run", "sums"], stderr=subprocess.PIPE, text=True) as command:
         wait_until(lambda: book.executions)
         kernels = [child.pid for child in psutil.Process(command.pid).children(recursive=True)]

@@ -5,7 +5,7 @@ import io
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from fidelity_lab.book.extension import Site, requested
 from fidelity_lab.book.handouts import write_handouts
 from fidelity_lab.book.notebooks import reader_notebook, student_notebook
 from fidelity_lab.console import report
+from fidelity_lab.disk import disk_full, says_full, writing_to
 from fidelity_lab.outputs import check_free, deliver, files_under
 
 QUICK_BANNER = "Quick edition: fewer seeds and steps than the book uses. Do not quote its findings."
@@ -36,8 +37,7 @@ def build(book: Book, edition: Edition, out: Path, course: Course | None = None)
     edition.plan(book)
     check_free(out / "html", ["index.html", "ledger.json"])
     results = edition.execute(book)
-    with tempfile.TemporaryDirectory() as scratch:
-        made = Path(scratch)
+    with _scratch() as made:
         _render(book.root, Site(results), made / "html", QUICK_BANNER if edition.quick else "")
         if course:
             _prepare_course(results, course, made / "student", made / "teacher")
@@ -63,8 +63,8 @@ def run_chapter(book: Book, name: str, given: Mapping[str, Any], out: Path) -> E
     changed = chapter.parameters.check(given)
     check_free(out, [f"{chapter.name}.ipynb", f"{chapter.name}/index.html"])
     executed = execute(chapter, changed)
-    with tempfile.TemporaryDirectory() as scratch:
-        source, made = Path(scratch, "source"), Path(scratch, "made")
+    with _scratch() as scratch:
+        source, made = scratch / "source", scratch / "made"
         source.mkdir()
         if (book.root / "book" / "_static").is_dir():
             shutil.copytree(book.root / "book" / "_static", source / "book" / "_static")
@@ -81,14 +81,29 @@ def init(folder: Path) -> None:
     """Copy the packaged book into a new or empty folder."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} is not empty. Give a new or empty folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in BOOK_FILES:
-        source = packaged_root() / name
-        if source.is_dir():
-            ignore = shutil.ignore_patterns("__pycache__", ".*")
-            shutil.copytree(source, folder / name, ignore=ignore, copy_function=shutil.copyfile)
-        else:
-            shutil.copyfile(source, folder / name)
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            for name in BOOK_FILES:
+                _copy(packaged_root() / name, folder / name)
+        except BaseException:  # half a copy would make the next attempt refuse the folder
+            for path in (folder / name for name in BOOK_FILES):
+                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            raise
+
+
+def _copy(source: Path, target: Path) -> None:
+    if source.is_dir():
+        ignore = shutil.ignore_patterns("__pycache__", ".*")
+        shutil.copytree(source, target, ignore=ignore, copy_function=shutil.copyfile)
+    else:
+        shutil.copyfile(source, target)
+
+
+@contextlib.contextmanager
+def _scratch() -> Iterator[Path]:
+    with writing_to(tempfile.gettempdir()), tempfile.TemporaryDirectory() as scratch:
+        yield Path(scratch)
 
 
 def _render(source: Path, site: Site, html: Path, banner: str) -> None:
@@ -98,7 +113,7 @@ def _render(source: Path, site: Site, html: Path, banner: str) -> None:
     token, log = requested.set(site), io.StringIO()
     try:
         with (
-            tempfile.TemporaryDirectory() as scratch,
+            _scratch() as scratch,
             contextlib.redirect_stdout(log),
             contextlib.redirect_stderr(log),
         ):
@@ -126,6 +141,8 @@ def _render(source: Path, site: Site, html: Path, banner: str) -> None:
         raise UserError(f"_config.yml is not valid YAML: {error}") from None
     finally:
         requested.reset(token)
+    if failure and says_full(f"{failure} {log.getvalue()}"):  # Sphinx returns or logs the error
+        raise disk_full(tempfile.gettempdir())
     if failure:
         said = re.sub(r"\x1b\[[\d;]*m", "", log.getvalue()).replace(f"{source}/", "").strip()
         raise WorkFailed(f"Rendering failed, and nothing was replaced.\n{said or failure}")

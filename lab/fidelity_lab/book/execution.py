@@ -3,7 +3,6 @@
 import copy
 import json
 import logging
-import os
 import re
 import sys
 import tempfile
@@ -16,21 +15,26 @@ from typing import Any
 import nbformat
 from nbformat import NotebookNode
 
-from fidelity.errors import UserError, WorkFailed
+from fidelity.errors import UserError, WorkFailed, notify
 from fidelity_lab.book.book import Chapter, has_tag
+from fidelity_lab.book.inputs import declared_inputs, undeclared
 from fidelity_lab.console import report
+from fidelity_lab.disk import says_full, writing_to
 from fidelity_lab.runs.cache import cached
 from fidelity_lab.runs.keys import (
     LIBRARY,
     WORKBENCH,
+    Stamps,
     digest,
     fingerprint,
     folder_digests,
     package_versions,
+    sources,
 )
 from fidelity_lab.runs.models import locate
 
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+_LAST_CELL = "from fidelity_lab.book.in_kernel import show_opened; show_opened()"
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,12 @@ class Executed:
     reused: bool
 
     def records(self, kind: str) -> list[dict[str, Any]]:
-        """What `fidelity.page` left in the outputs' metadata: claims, findings, notices."""
+        """What `page` left in the outputs' metadata: claims, findings, notices."""
         return [r for cell in self.notebook.cells for r in cell_records(cell) if r["kind"] == kind]
+
+
+class _NotKept(Exception):
+    """Leaves the cache's entry unmade."""
 
 
 def cell_records(cell: NotebookNode) -> list[dict[str, Any]]:
@@ -56,34 +64,47 @@ def cell_records(cell: NotebookNode) -> list[dict[str, Any]]:
 
 def execute(chapter: Chapter, changed: Mapping[str, Any]) -> Executed:
     """Run a chapter with checked parameters, unless the cache has that already."""
-    made = []
+    declared = declared_inputs(chapter)
+    inputs = sources([_values(chapter, changed), declared])
+    stamps, fresh = Stamps([LIBRARY, WORKBENCH, *inputs]), {}
 
     def make(folder: Path) -> None:
-        report(f"Executing {chapter.name}")
-        started = time.monotonic()
-        outputs = _run_cells(chapter, changed)
-        result = {"outputs": outputs, "seconds": time.monotonic() - started}
+        with writing_to(tempfile.gettempdir()):  # where the kernel keeps its own files
+            result, opened = _run_cells(chapter, changed)
+        fresh.update(result)
+        stamps.check()
+        if declared is None:
+            raise _NotKept("Add `INPUTS = [...]` to a cell, with the files that it reads, if any.")
+        if others := undeclared(opened, inputs):
+            raise _NotKept(f"Add what it reads to `INPUTS = [...]`: {', '.join(others[:5])}.")
         (folder / "outputs.json").write_text(json.dumps(result))
-        made.append(folder)
 
-    folder = cached(f"chapters/{chapter_key(chapter, changed)}", make)
-    result = json.loads((folder / "outputs.json").read_bytes())
+    try:
+        folder = cached(f"chapters/{chapter_key(chapter, changed)}", make)
+        result = json.loads((folder / "outputs.json").read_bytes())
+    except _NotKept as remedy:
+        notify(f"{chapter.docname}.py is executed every time. {remedy}")
+        result = fresh
     notebook = copy.deepcopy(chapter.notebook)
     notebook.metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}}
     code_cells = (cell for cell in notebook.cells if cell.cell_type == "code")
     for number, (cell, outputs) in enumerate(zip(code_cells, result["outputs"], strict=True), 1):
         cell.outputs, cell.execution_count = nbformat.from_dict(outputs), number
-    return Executed(chapter, dict(changed), notebook, result["seconds"], reused=not made)
+    return Executed(chapter, dict(changed), notebook, result["seconds"], reused=not fresh)
 
 
 def chapter_key(chapter: Chapter, changed: Mapping[str, Any]) -> str:
-    values = {p.name: p.default for p in chapter.parameters.described()} | dict(changed)
+    values = _values(chapter, changed)
     code = [(cell.source, has_tag(cell, "parameters")) for cell in chapter.code_cells]
     workbench = {k: v for k, v in folder_digests(WORKBENCH).items() if not k.startswith("_book/")}
-    inputs = [fingerprint(values), _models(values), _named_in_code(chapter)]
-    return digest(
-        [code, list(values.items()), inputs, folder_digests(LIBRARY), workbench, package_versions()]
-    )
+    named = [*values.values(), *(declared_inputs(chapter) or [])]
+    inputs = [[fingerprint(each) for each in named], _models(values)]
+    ours = [folder_digests(LIBRARY), workbench, package_versions()]
+    return digest([chapter.name, code, list(values.items()), inputs, ours])
+
+
+def _values(chapter: Chapter, changed: Mapping[str, Any]) -> dict[str, Any]:
+    return {p.name: p.default for p in chapter.parameters.described()} | dict(changed)
 
 
 def _models(values: Mapping[str, Any]) -> list[Any]:
@@ -99,64 +120,43 @@ def _models(values: Mapping[str, Any]) -> list[Any]:
     return found
 
 
-def _named_in_code(chapter: Chapter) -> dict[str, Any]:
-    """The user's own files, classes and modules that a cell names or imports."""
-    code = "\n".join(cell.source for cell in chapter.code_cells)
-    files = re.findall(r"""["']([\w./~-]+\.\w+|[\w.]+:[A-Za-z_]\w*)["']""", code)
-    modules = re.findall(r"^\s*(?:from|import) (\w+)", code, re.MULTILINE)
-    local = [f"{m}:_" for m in modules if Path(f"{m}.py").is_file() or Path(m).is_dir()]
-    hashed = {name: fingerprint(name) for name in files if Path(name).is_file() or ":" in name}
-    return hashed | {name: fingerprint(name) for name in local}
-
-
-def _run_cells(chapter: Chapter, changed: Mapping[str, Any]) -> list[list[Any]]:
+def _run_cells(chapter: Chapter, changed: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Each code cell's outputs with the seconds that all took, and the paths that they opened."""
     import papermill
     from nbclient.exceptions import DeadKernelError
 
     from fidelity_lab.book.kernel import OwnKernel
 
+    report(f"Executing {chapter.name}")
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
-    notebook = with_parameters(chapter.notebook, changed)
-    notebook.cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    notebook.metadata = {"kernelspec": KERNEL}
-    with tempfile.TemporaryDirectory() as scratch:
-        source = os.path.join(scratch, "chapter.ipynb")
-        nbformat.write(notebook, source)
-        try:
-            done = papermill.execute_notebook(
-                source,
-                None,
-                progress_bar=False,
-                request_save_on_cell_execute=False,
-                stderr_file=sys.stderr,
-                kernel_manager_class=OwnKernel,
-                shutdown_kernel="immediate",
-            )
-        except papermill.PapermillExecutionError as error:
-            raise _explain(chapter, error) from None
-        except DeadKernelError:
-            raise WorkFailed(f"The kernel of {chapter.name} died. Is memory short?") from None
-    cells = [cell for cell in done.cells if not has_tag(cell, "injected-parameters")]
+    started, cells = time.monotonic(), [*chapter.code_cells, nbformat.v4.new_code_cell(_LAST_CELL)]
+    try:
+        done = papermill.execute_notebook(
+            nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": KERNEL}),
+            None,
+            parameters=dict(changed),
+            progress_bar=False,
+            request_save_on_cell_execute=False,
+            stderr_file=sys.stderr,
+            kernel_manager_class=OwnKernel,
+            shutdown_kernel="immediate",
+        )
+    except papermill.PapermillExecutionError as error:
+        raise _explain(chapter, error) from None
+    except DeadKernelError:
+        raise WorkFailed(f"The kernel of {chapter.name} died. Is memory short?") from None
+    *cells, last = (cell for cell in done.cells if not has_tag(cell, "injected-parameters"))
     for cell in cells:  # papermill forgives sys.exit(0), and skips the remaining cells
         if any(output.output_type == "error" for output in cell.outputs):
             raise WorkFailed(f"{_place(chapter, cell.source)} stopped the chapter.")
-    return [[o for o in cell.outputs if o.get("name") != "stderr"] for cell in cells]
-
-
-def with_parameters(notebook: NotebookNode, changed: Mapping[str, Any]) -> NotebookNode:
-    """A copy with the changed values in a cell of their own, tagged as papermill tags it."""
-    notebook = copy.deepcopy(notebook)
-    if changed:
-        after = next(i for i, cell in enumerate(notebook.cells) if has_tag(cell, "parameters"))
-        source = "\n".join(f"{name} = {value!r}" for name, value in changed.items())
-        tags = {"tags": ["injected-parameters"]}
-        notebook.cells.insert(after + 1, nbformat.v4.new_code_cell(source, metadata=tags))
-    return notebook
+    outputs = [[o for o in cell.outputs if o.get("name") != "stderr"] for cell in cells]
+    opened = [path for o in last.outputs for path in o.get("data", {}).get("application/json", [])]
+    return {"outputs": outputs, "seconds": time.monotonic() - started}, opened
 
 
 def _place(chapter: Chapter, source: str) -> str:
-    sources = [cell.source for cell in chapter.code_cells]
-    number = sources.index(source) + 1 if source in sources else "?"
+    cells = [cell.source for cell in chapter.code_cells]
+    number = cells.index(source) + 1 if source in cells else "?"
     text = chapter.path.read_text(encoding="utf-8-sig")
     line = text.count("\n", 0, max(text.find(source), 0)) + 1
     return f"Code cell {number} of {chapter.name} ({chapter.docname}.py, line {line})"
@@ -165,6 +165,11 @@ def _place(chapter: Chapter, source: str) -> str:
 def _explain(chapter: Chapter, error: Any) -> Exception:
     if error.ename == "UserError":
         return UserError(f"{chapter.name}: {error.evalue}")
+    if says_full(error.evalue):  # a failed write does not say where it was writing
+        return WorkFailed(
+            f"{_place(chapter, error.source)} filled a disk. Free some space where it writes, "
+            f"such as {tempfile.gettempdir()} or {Path.cwd()}, and run again."
+        )
     message = f"{_place(chapter, error.source)} failed: {error.ename}: {error.evalue}"
     if error.ename != "WorkFailed":
         message += "\n" + re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback[1:-1]))

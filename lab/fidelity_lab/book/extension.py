@@ -1,6 +1,7 @@
 """The Sphinx extension and notebook reader through which every build passes."""
 
 import posixpath
+import re
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,11 +12,12 @@ from nbformat import NotebookNode
 from fidelity_lab.book.book import Book
 from fidelity_lab.book.edition import Edition
 from fidelity_lab.book.execution import Executed
-from fidelity_lab.book.generated import fill_in
+from fidelity_lab.book.generated import Generated, with_current_markers
 from fidelity_lab.book.ledger import ledger_files
 from fidelity_lab.book.notebooks import reader_notebook
 from fidelity_lab.book.web_page import web_notebook
 from fidelity_lab.outputs import files_under, made_here, record_made
+from fidelity_lab.processes import collect_garbage_rarely
 from fidelity_lab.runs.keys import file_digest
 
 
@@ -64,8 +66,18 @@ def _reread_everything(app: Any, env: Any, *_: Any) -> list[str]:
 def _before_reading(app: Any, docname: str, source: list[str]) -> None:
     site = _site.get()
     site.reading = docname
+    app.fidelity_myst = myst = app.env.myst_config
     if str(app.env.doc2path(docname)).endswith(".md"):
-        source[0] = fill_in(source[0], site.results)
+        source[0] = with_current_markers(source[0])
+        if re.search(r"\{\{\s*generated\.", source[0]):  # on any other page, braces are text
+            app.env.myst_config = myst.copy(
+                enable_extensions={*myst.enable_extensions, "substitution"},
+                substitutions=myst.substitutions | {"generated": Generated(site.results)},
+            )
+
+
+def _after_reading(app: Any, tree: Any) -> None:
+    app.env.myst_config = app.fidelity_myst
 
 
 def _link_as_text(app: Any, env: Any, node: Any, text: Any) -> Any:
@@ -91,9 +103,11 @@ def _finish(app: Any, error: Exception | None) -> None:
 
 
 def setup(app: Any) -> dict[str, Any]:
+    collect_garbage_rarely()
     app.connect("builder-inited", _begin, priority=1)
     app.connect("env-get-outdated", _reread_everything)
     app.connect("source-read", _before_reading)
+    app.connect("doctree-read", _after_reading)
     app.connect("missing-reference", _link_as_text)
     app.connect("html-page-context", _drop_thebe, priority=999)
     app.connect("build-finished", _finish, priority=999)

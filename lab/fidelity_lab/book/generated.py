@@ -1,81 +1,90 @@
-"""The parts of the Markdown pages that the build writes. `{{ name }}` in a page asks for one."""
+"""The parts of the Markdown pages that the build writes, as MyST substitutions."""
 
 import os
 import platform
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
-from fidelity.errors import WorkFailed
-from fidelity.settings import Settings
-from fidelity_lab.book.api_reference import api_reference
 from fidelity_lab.book.execution import Executed
 from fidelity_lab.book.ledger import ledger_section, tally
-from fidelity_lab.book.page.output import escape
+from fidelity_lab.book.markup import escape
 from fidelity_lab.book.parameters import describe_fields, spell
 from fidelity_lab.runs.keys import TRAINING_PACKAGES, package_versions
 
 _SHOWN_PACKAGES = ("python", "fidelity-book", *TRAINING_PACKAGES, "jupyter-book", "papermill")
 
 
-def fill_in(page: str, results: Sequence[Executed]) -> str:
-    """Replace each `{{ generated NAME }}`, and each `{{ finding ID }}` by that finding in brief."""
-    makers = {
-        "tally": lambda: tally(results),
-        "claims": lambda: ledger_section(results, "claim"),
-        "findings": lambda: ledger_section(results, "finding"),
-        "api": lambda: api_reference([each.chapter for each in results]),
-        "settings": _settings,
-        "versions": _versions,
-        "hardware": _hardware,
-        "times": lambda: _times(results),
-    }
-    briefs = {r["id"]: r["brief"] or r["finding"] for x in results for r in x.records("finding")}
+def with_current_markers(page: str) -> str:
+    """Copies of the first edition say `{{ generated tally }}` and `{{ finding ID }}`."""
+    page = re.sub(r"\{\{ generated ([\w-]+) \}\}", r"{{ generated.\1() }}", page)
+    return re.sub(r"\{\{ finding ([\w-]+) \}\}", r'{{ generated.finding("\1") }}', page)
 
-    def replace(match: re.Match[str]) -> str:
-        if match[1] == "finding":
-            return _literal(briefs.get(match[2], "not measured in this edition"))
-        if match[2] not in makers:
-            raise WorkFailed(f"A page asks for {match[0]}, but only {', '.join(makers)} exist.")
-        return makers[match[2]]()
 
-    return re.sub(r"\{\{ (generated|finding) ([\w-]+) \}\}", replace, page)
+@dataclass(frozen=True)
+class Generated:
+    """What a page can ask for, as in `{{ generated.tally() }}`. Each method returns MyST."""
+
+    results: Sequence[Executed]
+
+    def tally(self) -> str:
+        return tally(self.results)
+
+    def claims(self) -> str:
+        return ledger_section(self.results, "claim")
+
+    def findings(self) -> str:
+        return ledger_section(self.results, "finding")
+
+    def finding(self, id: str) -> str:
+        records = (record for each in self.results for record in each.records("finding"))
+        briefs = {record["id"]: record["brief"] or record["finding"] for record in records}
+        return _literal(briefs.get(id, "not measured in this edition"))
+
+    def api(self) -> str:
+        from fidelity_lab.book.api_reference import api_reference
+
+        return api_reference([each.chapter for each in self.results])
+
+    def settings(self) -> str:
+        from fidelity.settings import Settings
+
+        rows = (
+            (f"`{p.name}`", f"`{spell(p.default)}`", f"{_literal(p.help)} *({_literal(p.type)})*")
+            for p in describe_fields(Settings)
+        )
+        return _table(("Name", "Default", "Meaning"), rows)
+
+    def versions(self) -> str:
+        rows = ((name, package_versions().get(name, "not installed")) for name in _SHOWN_PACKAGES)
+        return _table(("Package", "Version"), rows)
+
+    def hardware(self) -> str:
+        cpuinfo = Path("/proc/cpuinfo")
+        model = re.search(r"model name\s*: (.+)", cpuinfo.read_text() if cpuinfo.exists() else "")
+        processor = model[1] if model else platform.processor() or "an unnamed processor"
+        return (
+            f"{platform.system()} on {platform.machine()}: {_literal(processor)}, {os.cpu_count()} "
+            f"cores, {psutil.virtual_memory().total / 2**30:.0f} GiB of memory."
+        )
+
+    def times(self) -> str:
+        rows = [(f"{{doc}}`/{x.chapter.docname}`", f"{x.seconds:.0f}") for x in self.results]
+        total = ("**All chapters**", f"**{sum(x.seconds for x in self.results):.0f}**")
+        return _table(("Chapter", "Seconds"), [*rows, total])
 
 
 def _literal(text: object) -> str:
-    return re.sub(r"[|*_`\[\]]", r"\\\g<0>", escape(text))
+    """One line of Markdown that shows this text, and starts no role, formula or substitution."""
+    markup = str(escape(" ".join(str(text).split())))
+    return re.sub(r"[|*_`\[\]{}\\$]", lambda mark: f"&#{ord(mark[0])};", markup)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+    import pandas as pd
 
-
-def _settings() -> str:
-    rows = (
-        (f"`{p.name}`", f"`{spell(p.default)}`", f"{_literal(p.help)} *({_literal(p.type)})*")
-        for p in describe_fields(Settings)
-    )
-    return _table(("Name", "Default", "Meaning"), rows)
-
-
-def _versions() -> str:
-    rows = ((name, package_versions().get(name, "not installed")) for name in _SHOWN_PACKAGES)
-    return _table(("Package", "Version"), rows)
-
-
-def _hardware() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.+)", cpuinfo.read_text() if cpuinfo.exists() else "")
-    processor = model[1] if model else platform.processor() or "an unnamed processor"
-    return (
-        f"{platform.system()} on {platform.machine()}: {_literal(processor)}, {os.cpu_count()} "
-        f"cores, {psutil.virtual_memory().total / 2**30:.0f} GiB of memory."
-    )
-
-
-def _times(results: Sequence[Executed]) -> str:
-    rows = [(f"{{doc}}`/{x.chapter.docname}`", f"{x.seconds:.0f}") for x in results]
-    total = ("**All chapters**", f"**{sum(x.seconds for x in results):.0f}**")
-    return _table(("Chapter", "Seconds"), [*rows, total])
+    frame = pd.DataFrame(rows, columns=header)
+    return frame.to_markdown(index=False, tablefmt="github", disable_numparse=True)

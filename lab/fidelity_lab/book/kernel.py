@@ -32,7 +32,6 @@ class OwnKernel(AsyncKernelManager):
 
     @property
     def kernel_spec(self) -> KernelSpec:
-        watch = f"from fidelity_lab.processes import start_child; start_child({os.getpid()})"
-        launch = "from ipykernel.kernelapp import launch_new_instance; launch_new_instance()"
-        argv = [sys.executable, "-P", "-c", f"{watch}; {launch}", "-f", "{connection_file}"]
+        start = f"from fidelity_lab.book.in_kernel import start; start({os.getpid()})"
+        argv = [sys.executable, "-P", "-c", start, "-f", "{connection_file}"]
         return KernelSpec(argv=argv, language="python", env={"PYTHONWARNINGS": "ignore"})

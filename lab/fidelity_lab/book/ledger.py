@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fidelity_lab.book.execution import Executed
-from fidelity_lab.book.page.output import escape
+from fidelity_lab.book.markup import macros
 
 
 def ledger_files(results: Sequence[Executed]) -> dict[str, bytes]:
@@ -35,14 +35,7 @@ def ledger_section(results: Sequence[Executed], kind: str) -> str:
     """MyST for all claims or all findings, chapter by chapter. The page lies in `book/`."""
     sections = []
     for each in results:
-        rows = []
-        for record in each.records(kind):
-            id, verdict = escape(record["id"]), record.get("verdict", "finding")
-            link = f'<a href="../{each.chapter.docname}.html#{id}"><code>{id}</code></a>'
-            title = f'<p class="fidelity-box-title"><strong>{verdict.capitalize()}</strong> {link}'
-            body = record["html"].replace("\n", " ")
-            rows.append(f'<div class="fidelity-box fidelity-{verdict}">{title}</p>{body}</div>')
-        if rows:
-            heading = f"~~~{{rubric}} {{doc}}`/{each.chapter.docname}`\n~~~"
-            sections.append(f'{heading}\n\n<div class="fidelity">{"".join(rows)}</div>')
+        if records := each.records(kind):
+            sections.append(f"~~~{{rubric}} {{doc}}`/{each.chapter.docname}`\n~~~")
+            sections.append(macros("site.html").ledger(each.chapter.docname, records))
     return "\n\n".join(sections) or f"This edition has no {kind}s."

@@ -1,12 +1,13 @@
 """Chapters as notebooks that stand alone, with their solutions or with checks in their place."""
 
+import copy
 import re
 
 import nbformat
 from nbformat import NotebookNode
 
 from fidelity_lab.book.book import has_tag
-from fidelity_lab.book.execution import Executed, cell_records, with_parameters
+from fidelity_lab.book.execution import Executed, cell_records
 
 _DIRECTIVE = re.compile(r"^(`{3,})\{([\w-]+)\} *(.*)\n((?:.*\n)*?)\1$", re.MULTILINE)
 _START, _END = "```{solution-start}", "```{solution-end}\n```"
@@ -66,7 +67,14 @@ def student_notebook(executed: Executed) -> str:
 
 def _standalone(executed: Executed) -> NotebookNode:
     """The parameters become plain assignments, since papermill cannot read a type with a range."""
-    notebook = with_parameters(executed.notebook, executed.changed)
+    notebook = copy.deepcopy(executed.notebook)
+    if executed.changed:
+        from papermill.parameterize import parameterize_notebook
+
+        notebook.metadata.papermill = {}  # with the tags, what papermill's own reader would add
+        for cell in notebook.cells:
+            cell.metadata.setdefault("tags", [])
+        notebook = parameterize_notebook(notebook, executed.changed)
     described = executed.chapter.parameters.described()
     for cell in notebook.cells:
         if has_tag(cell, "parameters"):

@@ -10,7 +10,7 @@ from nbformat import NotebookNode
 
 from fidelity_lab.book.book import has_tag
 from fidelity_lab.book.execution import Executed
-from fidelity_lab.book.page.output import escape
+from fidelity_lab.book.markup import macros
 from fidelity_lab.book.parameters import spell
 
 _FILE_URI = re.compile(r'(?<==")data:[\w/+]+;name=([\w-]+\.\w+);base64,([\w+/=]*)')
@@ -41,19 +41,13 @@ def web_notebook(executed: Executed, download: str) -> tuple[NotebookNode, dict[
 def _rerun_box(executed: Executed, download: str) -> str:
     chapter, parameters = executed.chapter, executed.chapter.parameters.described()
     values = {p.name: p.default for p in parameters} | executed.changed
-    rows = "".join(
-        f"<tr><td><code>{p.name}</code></td><td><code>{escape(spell(values[p.name]))}</code></td>"
-        f"<td>{escape(p.help)}</td></tr>".replace("\n", " ")
-        for p in parameters
-    )
+    rows = [(p.name, spell(values[p.name]), p.help) for p in parameters]
     example = [(p.name, p.default) for p in parameters if p.default is not None][:1]
     shown = executed.changed or dict(example)
     options = [word for name, value in shown.items() for word in ("-p", name, spell(value))]
     command = shlex.join(["fidelity", "run", chapter.name, *options])
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", command)))
-    head = "<thead><tr><th>Parameter</th><th>On this page</th><th>Meaning</th></tr></thead>"
-    table = f'<div class="fidelity-table" tabindex="0"><table>{head}{rows}</table></div>'
-    link = f'<a class="fidelity-notebook" download href="{download}">download the notebook</a>'
+    table, link = macros("site.html").parameters(rows), macros("site.html").notebook_link(download)
     return (
         f"{fence}`{{admonition}} Rerun this chapter\n:class: fidelity-rerun\n\n"
         f"{table if rows else ''}\n\nChange a value in this command, or {link}.\n\n"

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fidelity_lab.book.page.output import as_text, escape, inline, show
+from fidelity_lab.book.markup import as_text
+from fidelity_lab.book.page.output import HTML, show
 
 
 def answer(value: Any, hint: str, tolerance: float = 1e-3) -> None:
@@ -18,7 +19,7 @@ def answer(value: Any, hint: str, tolerance: float = 1e-3) -> None:
     """
     key = json.dumps([_plain(value), hint, tolerance]).encode()
     record = {"kind": "answer", "key": base64.b64encode(key).decode()}
-    show(f"<p><strong>Answer:</strong> {escape(_spell(_plain(value)))}</p>", str(value), record)
+    show(HTML.answer(_spell(_plain(value))), str(value), record)
 
 
 def check(value: Any, key: str) -> None:
@@ -30,7 +31,7 @@ def check(value: Any, key: str) -> None:
         verdict = "**Right.**"
     else:
         verdict = f"**Not yet.** {hint}"
-    show(f"<p>{inline(verdict)}</p>", as_text(verdict))
+    show(HTML.sentence(verdict), as_text(verdict))
 
 
 def _plain(value: Any) -> Any:

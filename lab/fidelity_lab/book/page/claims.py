@@ -2,7 +2,8 @@
 
 from typing import Any, Literal
 
-from fidelity_lab.book.page.output import as_text, escape, inline, show
+from fidelity_lab.book.markup import as_text
+from fidelity_lab.book.page.output import HTML, show
 
 
 def claim(
@@ -30,24 +31,18 @@ def finding(id: str, sentence: str, brief: str = "") -> None:
     `brief` is the same result in a few words, for tables on other pages.
     """
     record = {"kind": "finding", "id": id, "finding": as_text(sentence), "brief": brief}
-    body = f"<p>{inline(sentence)}</p>"
-    show(_box("finding", "Finding", id, body), as_text(sentence), record | {"html": body})
+    body = HTML.sentence(sentence)
+    show(HTML.box("finding", "Finding", id, body), as_text(sentence), record | {"html": body})
 
 
 def notice(sentence: str) -> None:
     """Say that this page was not made in the usual way. The build's summary repeats it."""
-    markup = f'<div class="fidelity-box fidelity-notice"><p>{inline(sentence)}</p></div>'
-    show(markup, as_text(sentence), {"kind": "notice", "text": as_text(sentence)})
+    show(HTML.notice(sentence), as_text(sentence), {"kind": "notice", "text": as_text(sentence)})
 
 
 def _record(id: str, statement: str, verdict: str, evidence: str, expected: str) -> None:
-    body = f'<p>{inline(statement)}</p><p class="fidelity-evidence">{inline(evidence)}</p>'
+    body = HTML.claim(statement, evidence)
     record = {"kind": "claim", "id": id, "verdict": verdict, "expected": expected, "html": body}
     record |= {"statement": as_text(statement), "evidence": as_text(evidence)}
     title = "Claim is uncheckable" if verdict == "uncheckable" else f"Claim {verdict}"
-    show(_box(verdict, title, id, body), f"{id} {verdict}: {as_text(evidence)}", record)
-
-
-def _box(kind: str, title: str, id: str, body: str) -> str:
-    head = f'<p class="fidelity-box-title"><strong>{title}</strong> <code>{escape(id)}</code></p>'
-    return f'<div class="fidelity-box fidelity-{kind}" id="{escape(id)}">{head}{body}</div>'
+    show(HTML.box(verdict, title, id, body), f"{id} {verdict}: {as_text(evidence)}", record)

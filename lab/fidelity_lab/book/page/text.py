@@ -1,6 +1,5 @@
 """Sentences, listings and tables."""
 
-import html
 import inspect
 import math
 import numbers
@@ -15,15 +14,8 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from fidelity.statistics import Interval
-from fidelity_lab.book.page.output import (
-    as_text,
-    block,
-    download_link,
-    escape,
-    file_uri,
-    inline,
-    show,
-)
+from fidelity_lab.book.markup import as_text, block
+from fidelity_lab.book.page.output import HTML, attach, show
 from fidelity_lab.console import printable
 from fidelity_lab.outputs import export_csv
 
@@ -50,16 +42,16 @@ def about_bands(seeds: int) -> str:
 
 def verbatim(text: str) -> None:
     """Show text exactly as it is, such as a prompt or a file."""
-    show(f'<pre class="fidelity-verbatim">{escape(text)}</pre>', text)
+    show(HTML.verbatim(text), text)
 
 
 def listing(*objects: Any) -> None:
     """Show the library's real source for functions, methods or classes."""
     source = "\n\n".join(textwrap.dedent(inspect.getsource(each)) for each in objects)
     modules = dict.fromkeys(inspect.unwrap(each).__module__ for each in objects)
-    files = ", ".join(module.replace(".", "/") + ".py" for module in modules)
+    files = [module.replace(".", "/") + ".py" for module in modules]
     code = highlight(source, PythonLexer(), HtmlFormatter())
-    show(f'<div class="fidelity-listing"><p>{html.escape(files)}</p>{code}</div>', source)
+    show(HTML.listing(files, code), source)
 
 
 def table(
@@ -77,18 +69,9 @@ def table(
     sides = [
         "right" if any(_is_number(row[i]) for row in rows) else "left" for i in range(len(specs))
     ]
-
-    def line(tag: str, cells: Any) -> str:
-        pairs = zip(sides, cells, strict=True)
-        inner = (f'<{tag} style="text-align:{side}">{escape(x)}</{tag}>' for side, x in pairs)
-        return f"<tr>{''.join(inner)}</tr>"
-
-    uri = file_uri(f"{name}.csv", "text/csv", export_csv(_with_interval_columns(frame)))
+    file = attach(f"{name}.csv", "text/csv", export_csv(_with_interval_columns(frame)))
     show(
-        f'<p class="fidelity-table-caption">{inline(caption)} '
-        f"{download_link(f'{name}.csv', uri, 'CSV')}</p>"
-        f'<div class="fidelity-table" tabindex="0"><table><thead>{line("th", frame.columns)}'
-        f"</thead><tbody>{''.join(line('td', row) for row in texts)}</tbody></table></div>",
+        HTML.table(frame.columns, texts, sides, caption, file),
         pd.DataFrame(texts, columns=frame.columns).to_string(index=False),
     )
 
