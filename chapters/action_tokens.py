@@ -68,6 +68,7 @@ from fidelity.errors import UserError
 from fidelity.policy import Policy, embedded_tokenizer
 from fidelity.settings import Settings
 from fidelity.statistics import effect, interval, mean_reward
+from fidelity.tasks import parse_action
 from fidelity_lab.book import page
 from fidelity_lab.runs import run_variants, supervised_start
 
@@ -290,6 +291,27 @@ page.table(
 # world acts on it and pays, the {term}`value` is fitted and the loss is finite. Only the policy
 # gradient is missing. The library keeps that arithmetic, but it counts such responses in the update
 # log, as `empty_gates`, and warns you the first time.
+#
+# ## When the template opens the thought
+#
+# Some reasoning models have a chat template that ends the *prompt* with `<think>`. The response
+# then begins inside a thought, and holds only the closing tag. The world still reads the right
+# action. But the gate sees the response alone, and does not know that a thought is open.
+
+# %%
+no_draft = ["ok", "</think>", '{"', 'action": "', "close", '"}']
+with_draft = ["no ", "{", "retry", "}", *no_draft[1:]]
+
+for pieces in (no_draft, with_draft):
+    text, gate = "".join(pieces), qwen_think_gate(pieces)
+    marks = (("^" if gated else " ") * len(x) for x, gated in zip(pieces, gate, strict=True))
+    print(text, "".join(marks), f"Action: {parse_action(text)}\n", sep="\n")
+
+# %% [markdown]
+# The marks show what is trained. Both responses close the ticket, but in the second the gate opens
+# early, at the draft, although the tags are whole tokens. So the reward for `close` also trains the
+# rejected `retry`. The library keeps this rule as it is. Its {term}`supervised start` does allow
+# for such a template, and teaches the model no second `<think>`.
 #
 # ## Does lifting the gate change what is learnt?
 #
