@@ -112,7 +112,7 @@ def first_ratios(policy: Policy, batch: Batch, behaviour: bool, update: bool) ->
     with policy.dropout(update), torch.no_grad():
         new = policy(old.tokens)
     log_ratio = new.log_probs - old.log_probs
-    return importance_ratio(log_ratio, old.gate, "sequence_mean").numpy()[:, 0]
+    return importance_ratio(log_ratio, old.gate, "sequence_mean").cpu().numpy()[:, 0]
 
 
 # %% tags=["hide-input"]

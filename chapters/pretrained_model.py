@@ -17,13 +17,13 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 # %% tags=["parameters"]
-# A hub name or a local folder. It is never replaced: if it cannot be loaded, the chapter stops.
+# A hub name, NAME@REVISION or a local folder. If it cannot be loaded, the chapter stops.
 model: Annotated[str | None, Field(min_length=1)] = None
 # Used when model is unset. If it is out of reach, the embedded model stands in.
 default_model: Annotated[str, Field(min_length=1)] = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # Never use the model hub.
 offline: bool = False
-# auto (CUDA where there is one), cpu, mps, cuda or cuda:N.
+# auto (CUDA if it works, but the CPU for the embedded model), cpu, mps, cuda or cuda:N.
 device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
 # The precision of the model's frozen weights.
 dtype: Literal["float32", "bfloat16"] = "float32"
@@ -461,8 +461,8 @@ page.finding("pretrained-fisher", f"On {name}, two `reference` Fisher estimates 
 # {doc}`switch_audit`.
 #
 # The default model is our choice, and is not of the Qwen family after which the gate is
-# named. And although `device` picks CUDA where there is one, that path has not been run: the
-# book was written and tested without a GPU.
+# named. And although `device` puts a pretrained model on CUDA where there is one, that path has
+# only been simulated: the book was written and tested without a GPU.
 #
 # ## Exercises
 #

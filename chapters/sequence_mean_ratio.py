@@ -126,12 +126,12 @@ with seeded_torch(0, 1):
     ppo.update(batch)
     drift = ppo.behaviour_pass(batch.rows).log_probs - before.log_probs
 
-by_token = importance_ratio(drift, before.gate, "per_token").numpy()
-by_response = importance_ratio(drift, before.gate, "sequence_mean").numpy()[:, 0]
+by_token = importance_ratio(drift, before.gate, "per_token").cpu().numpy()
+by_response = importance_ratio(drift, before.gate, "sequence_mean").cpu().numpy()[:, 0]
 
 # %% tags=["hide-input"]
 BLUE, RED = page.COLOURS["reference"], page.COLOURS["switched"]
-gated = before.gate.numpy()
+gated = before.gate.cpu().numpy()
 furthest = by_token[np.arange(len(batch)), np.abs(np.log(by_token)).argmax(axis=1)]
 inside = np.abs(by_response - 1) <= clip
 hidden = inside & (np.abs(by_token - 1) > clip).any(axis=1)
@@ -300,7 +300,7 @@ def step_after_drift(kind: str) -> dict[str, float]:
     up, down = old.gate[0].nonzero()[:2, 0]
     old.log_probs[0, up] -= math.log(3)
     old.log_probs[0, down] += math.log(3)
-    return ppo.descend(old, advantages=torch.ones(1), returns=torch.zeros(1))
+    return ppo.descend(old, advantages=old.values.new_ones(1), returns=old.values.new_zeros(1))
 
 
 with seeded_torch(0, 1):
