@@ -46,6 +46,7 @@ parts:
       - file: book/manual/traces
       - file: book/manual/sweeps
       - file: book/manual/extending
+      - file: book/manual/layout
       - file: book/manual/formats
       - file: book/manual/speed
   - caption: Reference

@@ -14,6 +14,9 @@ from fidelity_lab.runs import loop
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "fidelity"]
+WAREHOUSES = [
+    f"{task}_{way}bound" for task in ("allocation", "scheduling") for way in ("out", "in")
+]
 
 
 def tiny(**changes):

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from fidelity.rewards.outcome import SIGNALS
-from fidelity_lab.runs import Run
+from fidelity_lab.runs import Run, train
 from support import ROOT, fidelity
 
 PAGE = (ROOT / "book" / "manual" / "extending.md").read_text()
@@ -40,6 +40,13 @@ def test_a_reward_of_ones_own(copy):
     assert list(terms) == ["resolution", "invalid_action", "outages"]
     assert terms["resolution"].tolist() == run.outcomes["resolved"].astype(float).tolist()
     assert terms.sum(axis=1).tolist() == pytest.approx(run.outcomes["reward"].tolist())
+
+
+def test_the_loop_on_the_layout_page_is_the_run_that_train_makes(tmp_path):
+    page, names = (ROOT / "book" / "manual" / "layout.md").read_text(), {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    logged = train(names["settings"], tmp_path).updates["mean_reward"]
+    assert names["rewards"] == logged.tolist()
 
 
 def test_the_table_of_signals_is_complete():
