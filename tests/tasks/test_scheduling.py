@@ -10,7 +10,7 @@ from fidelity.tasks import Lockstep, format_response, parse_action
 
 
 def world_with(**options):
-    """At step 0 a `returns` job is overdue, and `express` is next. Both suit the north or middle."""
+    """At step 0 a `returns` job is overdue, and `express` is next."""
     settings = Settings(environment="scheduling_outbound", copies=1, task_options=options)
     world = Lockstep(settings).worlds[0]
     due = {"standard": [7, 8], "express": [2], "bulk": [5], "returns": [-1, 3]}
