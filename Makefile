@@ -14,13 +14,13 @@ full-edition: $(INSTALLED)
 install: $(INSTALLED)
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto
 
 test-site: $(INSTALLED)
-	FIDELITY_SITE=$${FIDELITY_SITE:-_build/html} $(BIN)/pytest tests/site
+	FIDELITY_SITE=$${FIDELITY_SITE:-_build/html} $(BIN)/pytest -n auto tests/site
 
 test-claims: $(INSTALLED)
-	FIDELITY_TEST_REMOVALS=1 $(BIN)/pytest tests/chapters/test_claims_can_fail.py
+	FIDELITY_TEST_REMOVALS=1 $(BIN)/pytest -n auto tests/chapters/test_claims_can_fail.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -30,6 +30,7 @@ lint: $(INSTALLED)
 benchmarks: $(INSTALLED)
 	$(BIN)/python benchmarks/protocol.py
 	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/tasks.py
 	$(BIN)/python benchmarks/commands.py
 
 $(INSTALLED): requirements.txt pyproject.toml

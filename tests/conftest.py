@@ -6,7 +6,7 @@ import tempfile
 import pytest
 from hypothesis import settings
 
-from fidelity_lab import console
+from fidelity_lab import console, processes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=80)
 settings.load_profile("seeded")
@@ -16,7 +16,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # One cache for the whole suite, so that the supervised start is made once. It is never the user's.
 _scratch = tempfile.TemporaryDirectory(prefix="fidelity-tests-")
-os.environ["FIDELITY_CACHE"] = os.environ.get("FIDELITY_TEST_CACHE") or _scratch.name
+os.environ["FIDELITY_CACHE"] = os.environ.setdefault("FIDELITY_TEST_CACHE", _scratch.name)
+# Tests run side by side, one on each core.
+os.environ |= processes.ONE_THREAD
+processes.collect_garbage_rarely()
 USE_HUB = os.environ.get("FIDELITY_TEST_HUB") == "1"
 if not USE_HUB:
     os.environ["HF_HUB_OFFLINE"] = "1"
