@@ -27,7 +27,7 @@ def train(
     values = given_values(file, pairs)
     if resume and (out / RECORD).exists():
         values = runs.Run(out).settings.model_dump() | values
-    elif resume and not values:
+    elif resume and not values and not any(out.glob("*")):
         raise UserError(f"There is no run to resume in {out}. To start one, leave out --resume.")
     settings = validate(Settings, values)
     report(f"Training {settings.algorithm} into {out}")

@@ -9,6 +9,7 @@ from fidelity import algorithms
 from fidelity.errors import UserError
 from fidelity.inputs import CLASS_PATH
 from fidelity.settings import EMBEDDED, SCRIPTED, Settings
+from fidelity.tasks.lockstep import schedule_of
 from fidelity.training import algorithm_class
 from fidelity_lab.runs.keys import (
     Stamps,
@@ -64,7 +65,7 @@ def own_classes(settings: Settings) -> list[str]:
 def input_digests(settings: Settings, with_model: bool = True) -> dict[str, Any]:
     """A hash of each input. Refuses settings whose inputs are missing or malformed."""
     settings.task.reward(settings.reward)
-    settings.task.schedule(settings.schedule, settings.steps_per_configuration)
+    schedule_of(settings)
     paths = input_paths(settings)
     for name in _named_inputs(settings).keys() - paths.keys() - {"model"}:
         raise UserError(f"{name} is {getattr(settings, name)!r}, which does not exist.")

@@ -15,7 +15,7 @@ from fidelity.policy.language_policy import Policy
 from fidelity.policy.loading import add_adapters, choose_device, seeded_torch
 from fidelity.policy.prompt import after_the_template, regime_prefix
 from fidelity.settings import Settings
-from fidelity.tasks.lockstep import demonstrations
+from fidelity.tasks.lockstep import demonstrations, schedule_of
 from fidelity.tasks.schedule import Phase, Schedule
 
 PREFIXED_SHARE = 0.5
@@ -44,7 +44,7 @@ class Syllabus(NamedTuple):
 def syllabus(run: Settings) -> Syllabus:
     """The task's course, and then any configuration of the run's that the course lacks."""
     task, start = run.task, Settings(**run.model_dump(include=_DEPENDS_ON))
-    own = task.schedule(run.schedule, run.steps_per_configuration)
+    own = schedule_of(run)
     if task.course is None:
         return Syllabus(start.replace(copies=run.copies), own)
     name, steps, copies = task.course

@@ -32,6 +32,17 @@ class Transition(NamedTuple):
     outcome: Any  # the task's kind, or None
 
 
+def schedule_of(settings: Settings) -> Schedule:
+    """A run's schedule, unless the run would be too large."""
+    schedule = settings.task.schedule(settings.schedule, settings.steps_per_configuration)
+    if (rows := schedule.steps * settings.copies) > MAX_ROWS:
+        raise UserError(
+            f"This run has {rows:,} rows (steps times copies), and the limit is {MAX_ROWS:,}. "
+            "Lower steps_per_configuration or copies."
+        )
+    return schedule
+
+
 class Lockstep:
     """The worlds of one run. A copy whose episode ends opens its next one at once.
 
@@ -46,15 +57,7 @@ class Lockstep:
         start: int = 0,
     ) -> None:
         self.task = task = settings.task
-        self.schedule = schedule or task.schedule(
-            settings.schedule, settings.steps_per_configuration
-        )
-        self.reward = task.reward(settings.reward)
-        if (rows := self.schedule.steps * settings.copies) > MAX_ROWS:
-            raise UserError(
-                f"This run has {rows:,} rows (steps times copies), and the limit is {MAX_ROWS:,}. "
-                "Lower steps_per_configuration or copies."
-            )
+        self.schedule, self.reward = schedule or schedule_of(settings), task.reward(settings.reward)
         offered = dict(settings.options, schedule=self.schedule.after(start), reward=self.reward)
         taken = inspect.signature(task.environment).parameters
         takes_all = any(p.kind is p.VAR_KEYWORD for p in taken.values())
