@@ -14,6 +14,7 @@ from fidelity.rewards.outcome import SIGNALS
 from fidelity_lab.runs import Run, train
 from support import ROOT, fidelity
 
+pytestmark = pytest.mark.xdist_group("manual")  # so that its commands are run once
 PAGE = (ROOT / "book" / "manual" / "extending.md").read_text()
 BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```$", PAGE, re.MULTILINE | re.DOTALL)
 

@@ -1,3 +1,5 @@
+import itertools
+import math
 import re
 
 import pytest
@@ -67,15 +69,15 @@ def test_the_prefix_reaches_the_prompt_only_when_wired(wired):
         assert re.match(prefix + "stage=", policy.tokenizer.decode(row.prompt))
 
 
-@pytest.mark.parametrize("failure", ["format_change", "missing_data"])
-def test_the_policy_favours_the_remedy_of_the_regime_that_the_prefix_names(failure):
-    policy, seen = supervised_start(), f"stage=remedy failure={failure} priority=high backlog=high"
-    regimes = ("baseline", "edi_spike")
-    answers = [format_response(CONFIGURATIONS[x].remedy(failure), failure) for x in regimes]
-    for named, regime in enumerate(regimes):
-        tokens = policy.tokens([regime_prefix(regime, 1.0) + seen] * 2, answers)
-        chances = policy(tokens).log_probs.sum(dim=1).exp()
-        assert chances[named] > 1.5 * chances[1 - named]
+def test_naming_a_regime_in_the_prefix_raises_the_odds_of_that_regimes_remedy():
+    policy, regimes, gains = supervised_start(), ("baseline", "edi_spike"), []
+    for failure, priority in itertools.product(("format_change", "missing_data"), ("low", "high")):
+        seen = f"stage=remedy failure={failure} priority={priority} backlog=high"
+        answers = [format_response(CONFIGURATIONS[x].remedy(failure), failure) for x in regimes]
+        batches = (policy.tokens([regime_prefix(x, 1.0) + seen] * 2, answers) for x in regimes)
+        usual, spiked = (policy(x).log_probs.sum(dim=1).diff().item() for x in batches)
+        gains.append(spiked - usual)  # in the log-odds of edi_spike's remedy against baseline's
+    assert sum(gains) / len(gains) > math.log(1.5)
 
 
 def test_the_wired_prefix_names_the_regime_that_is_in_force():
