@@ -7,9 +7,11 @@ import sys
 import nbformat
 import papermill
 import pytest
+from click.testing import CliRunner
+from jupyter_book.cli.main import main as jupyter_book
 
-import support
 from fidelity.errors import UserError, WorkFailed
+from fidelity_lab.book import execution
 from fidelity_lab.book.book import find_book
 from fidelity_lab.book.edition import Edition
 from fidelity_lab.book.kernel import OwnKernel
@@ -66,16 +68,17 @@ def test_a_verdict_is_a_result_under_the_readers_parameters_but_not_under_quick(
         Edition({"seed": "7"}).plan(find_book())
 
 
-def test_an_edit_to_the_library_changes_the_page(book, tmp_path):
+def test_an_edit_to_the_library_changes_the_page(book, fidelity, tmp_path, monkeypatch):
     formulas = shutil.copytree(LIBRARY, tmp_path / "lib" / "fidelity") / "metrics" / "formulas.py"
     book.use_cell(
         'from fidelity.metrics import gap_tail\nINPUTS = []\nprint(f"tail {gap_tail(10)},")'
     )
-    path = os.pathsep.join(filter(None, [str(tmp_path / "lib"), os.environ.get("PYTHONPATH")]))
-    support.fidelity("build", PYTHONPATH=path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "lib"), prepend=os.pathsep)
+    monkeypatch.setattr(execution, "LIBRARY", tmp_path / "lib" / "fidelity")
+    fidelity("build")
     assert "tail 2," in book.page
     formulas.write_text(formulas.read_text().replace("max(1, round(", "max(5, round("))
-    support.fidelity("build", PYTHONPATH=path)
+    fidelity("build")
     assert "tail 5," in book.page
 
 
@@ -90,9 +93,9 @@ def test_plain_jupyter_book_takes_the_same_path(book, fidelity):
     assert fidelity("build").returncode == 0
     assert len(book.executions) == 1
     book.edit("6 * 7", "6 / 0")
-    failed = subprocess.run(plain, capture_output=True, text=True)
-    assert failed.returncode != 0
-    assert "cell 4 of sums" in failed.stdout + failed.stderr
+    failed = CliRunner().invoke(jupyter_book, plain[1:])
+    assert failed.exit_code != 0
+    assert "cell 4 of sums" in failed.output
 
 
 def test_two_builds_at_once_execute_a_chapter_once(book):
@@ -110,6 +113,7 @@ def test_a_site_of_the_users_is_not_replaced(book, fidelity):
 
 
 def test_quick_pages_say_so_and_both_kinds_of_notebook_run(book, fidelity, tmp_path):
+    book.without_figure()
     assert fidelity("build", "--quick", "--student").returncode == 0
     assert all(
         "Quick edition" in path.read_text()
