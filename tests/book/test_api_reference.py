@@ -82,6 +82,7 @@ def test_chapters_and_pages_use_no_old_spelling():
         names = "|".join(" ".join(places.values()).split())
         old.append(rf"{re.escape(module)}(\.| import (\([^)]*|.*))\b({names})\b")
     paths = [*(chapter.path for chapter in CHAPTERS), *(ROOT / "book").rglob("*.md")]
+    paths.remove(ROOT / "book" / "manual" / "layout.md")  # which explains the forwarding
     found = {path.name: re.search("|".join(old), path.read_text()) for path in paths}
     assert {name: match[0] for name, match in found.items() if match} == {}
 
