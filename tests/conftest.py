@@ -23,6 +23,9 @@ processes.collect_garbage_rarely()
 USE_HUB = os.environ.get("FIDELITY_TEST_HUB") == "1"
 if not USE_HUB:
     os.environ["HF_HUB_OFFLINE"] = "1"
+# No test may find the user's key, or the address of their model.
+for _name in [name for name in os.environ if name.startswith("OPENAI_")]:
+    del os.environ[_name]
 
 
 def pytest_runtest_setup(item):

@@ -20,6 +20,7 @@ FAMILIES = ("ppo", "ppo_her", "ppo_ewc", "ppo_lcm")
 SCRIPTED = ("oracle", "teacher", "random")
 CONTROLS = ("frozen", *SCRIPTED)
 EMBEDDED = "embedded"
+API = "openai:"  # before the name of a model that is asked through an API
 AS_STORED = "as stored"  # a context: the values are whole and checked, and their task may be absent
 
 # What an unset value means for the embedded model, and for a pretrained one.
@@ -66,12 +67,12 @@ class Settings(Checked):
     delayed_share: float = Field(default=0.05, ge=0, le=1)
     """The part of the reward that comes later. Short for the task option of that name."""
     copies: int = Field(default=30, ge=1, le=4096)
-    """Worlds that step in lockstep."""
+    """Worlds that step in lockstep; 1 by default for a model behind an API."""
     rollout_steps: int = Field(default=3, ge=1, le=4096)
     """World steps between updates. An update has copies times this many rows."""
 
     model: str = Field(default=EMBEDDED, min_length=1)
-    """embedded, a hub name (NAME@REVISION pins it), or a local folder."""
+    """embedded, a hub name (NAME@REVISION pins it), a local folder, or openai:NAME for an API."""
     checkpoint: str | None = Field(default=None, min_length=1)
     """A run folder or checkpoint to start from, in place of the supervised start."""
     lora_rank: int = Field(default=8, ge=0, le=1024)
@@ -159,7 +160,7 @@ class Settings(Checked):
             return given
         name, options = str(given.get("environment", DEFAULT_TASK)), given.get("task_options")
         task = find_task(name) if options else _task_if_found(name)
-        values = task.default_settings | given
+        values = _defaults(task, given) | given
         if options and isinstance(options, dict):
             checked = validate(task.options, options, f"task_options of {name}")
             values["task_options"] = checked.model_dump(mode="json", include=set(options))
@@ -188,6 +189,24 @@ class Settings(Checked):
             raise ValueError(NO_ADAPTERS)
         return self
 
+    @model_validator(mode="after")
+    def _an_api_only_answers(self) -> Self:
+        if self.api_model is None:
+            return self
+        if not self.api_model.strip():
+            raise ValueError(f"model has no name after {API} Write it as {API}NAME")
+        if self.algorithm != "frozen":
+            raise ValueError(
+                f"{self.model} is behind an API, so {self.algorithm} cannot train it. Set "
+                "algorithm to frozen, or give a hub name or a local folder as the model"
+            )
+        if self.checkpoint:
+            raise ValueError(
+                f"{self.model} is behind an API, so it cannot start from a checkpoint. Leave out "
+                "checkpoint or model"
+            )
+        return self
+
     def __hash__(self) -> int:
         return hash(self.model_dump_json(exclude={"task_options"}))
 
@@ -195,6 +214,11 @@ class Settings(Checked):
     def task(self) -> Task:
         """The task that `environment` names."""
         return find_task(self.environment)
+
+    @property
+    def api_model(self) -> str | None:
+        """The name of the model that this run asks through an API, if it asks one."""
+        return _api_model(self.model, self.algorithm)
 
     @property
     def scale(self) -> Scale:
@@ -215,7 +239,7 @@ class Settings(Checked):
     def changed(self) -> dict[str, Any]:
         """The values that differ from the defaults on this task."""
         usual = {name: field.default for name, field in Settings.model_fields.items()}
-        usual |= _task_if_found(self.environment).default_settings
+        usual |= _defaults(_task_if_found(self.environment), vars(self))
         return {name: value for name, value in self.model_dump().items() if value != usual[name]}
 
     def for_model(self, name: str, embedded: bool) -> Any:
@@ -224,6 +248,17 @@ class Settings(Checked):
         if value is None and embedded:
             return self.task.embedded_defaults.get(name, MODEL_DEFAULTS[name][0])
         return MODEL_DEFAULTS[name][1] if value is None else value
+
+
+def _api_model(model: Any, algorithm: Any) -> str | None:
+    asked = isinstance(model, str) and model.startswith(API) and algorithm not in SCRIPTED
+    return model.removeprefix(API) if asked else None
+
+
+def _defaults(task: Task, given: dict[str, Any]) -> dict[str, Any]:
+    """The defaults that follow the task and the model. Through an API, each copy is paid for."""
+    asked = _api_model(given.get("model"), given.get("algorithm"))
+    return task.default_settings | ({"copies": 1} if asked else {})
 
 
 def _task_if_found(name: str) -> Task:

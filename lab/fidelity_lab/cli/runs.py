@@ -22,6 +22,7 @@ def train(
     from fidelity.inputs import validate
     from fidelity.settings import Settings
     from fidelity_lab import runs
+    from fidelity_lab.runs.chat import NoAnswer
     from fidelity_lab.runs.run import RECORD
 
     values = given_values(file, pairs)
@@ -30,12 +31,17 @@ def train(
     elif resume and not values and not any(out.glob("*")):
         raise UserError(f"There is no run to resume in {out}. To start one, leave out --resume.")
     settings = validate(Settings, values)
-    report(f"Training {settings.algorithm} into {out}")
+    doing = f"Running {settings.model}" if settings.api_model else f"Training {settings.algorithm}"
+    report(f"{doing} into {out}")
     try:
         run = runs.train(settings, out, resume)
     except KeyboardInterrupt:
         report("Interrupted. Run the same command with --resume to go on.")
         raise typer.Exit(130) from None
+    except NoAnswer as error:
+        if (out.expanduser() / RECORD).exists():
+            error.args = (f"{error} No answer is lost: add --resume to the command to go on.",)
+        raise
     for label, start, stop in run.trace.occurrences:
         print(printable(f"{label}: mean reward {run.trace.rewards[start:stop].mean():.3f}"))
     print(f"The run is in {out}. `fidelity score {out}` gives its metrics.")

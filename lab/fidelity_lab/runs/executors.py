@@ -4,7 +4,7 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,6 +17,7 @@ from fidelity_lab.runs.cache import cached
 from fidelity_lab.runs.identity import Order, own_classes
 from fidelity_lab.runs.keys import Stamps, digest, sources, training_paths
 from fidelity_lab.runs.loop import train
+from fidelity_lab.runs.run import RECORD
 
 Attempt = tuple[Order, Path | Exception]
 REMIND_SECONDS, IDLE_SECONDS = 30, 30
@@ -89,14 +90,31 @@ def _size(settings: Settings) -> int:
 
 def make_in_cache(order: Order) -> Path:
     """Make one run in this process. It is kept only if its inputs stayed as they were hashed."""
+    if order.settings.api_model:
+        raise UserError(
+            f"A run of {order.settings.model} is never cached, and needs a folder that keeps its "
+            "answers. Make it with `train` or `sweep`."
+        )
 
     def make(folder: Path) -> None:
         order.stamps.check()
         train(order.settings, folder)
         order.stamps.check()
 
-    try:
+    with _failing_plainly():
         return cached(order.entry, make)
+
+
+def _make_in_folder(order: Order, folder: Path) -> Path:
+    with _failing_plainly():
+        train(order.settings, folder, resume=(folder / RECORD).exists())
+    return folder
+
+
+@contextlib.contextmanager
+def _failing_plainly() -> Generator[None, None, None]:
+    try:
+        yield
     except (UserError, WorkFailed):
         raise
     except Exception as error:  # from the user's own class, most likely
@@ -126,7 +144,7 @@ class Processes:
         )
 
     def submit(self, order: Order) -> Future[Any]:
-        return self._pool().submit(_make_quietly, order)
+        return self._pool().submit(_quietly, make_in_cache, order)
 
     def receive(self, order: Order, result: Any) -> Path:
         return result
@@ -138,12 +156,23 @@ class Processes:
         self._pool().shutdown(kill_workers=True)
 
 
+class InFolders(Processes):
+    """Makes each run in a folder that outlasts a failure, or takes up the one that is there."""
+
+    def __init__(self, folders: Mapping[Path, Order], jobs: int | None) -> None:
+        super().__init__(list(folders.values()), jobs)
+        self.folders = {order.entry: folder for folder, order in folders.items()}
+
+    def submit(self, order: Order) -> Future[Any]:
+        return self._pool().submit(_quietly, _make_in_folder, order, self.folders[order.entry])
+
+
 def _start_worker(parent: int, inherited: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     start_child(parent)
 
 
-def _make_quietly(order: Order) -> Path:
+def _quietly(make: Callable[..., Path], *arguments: Any) -> Path:
     """The parent reports progress, and repeats the notes from the run's record."""
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stderr(nowhere):
-        return make_in_cache(order)
+        return make(*arguments)

@@ -48,6 +48,8 @@ def _named_inputs(settings: Settings) -> dict[str, str]:
     task = settings.task
     built_in: dict[str, Any] = {"reward": task.stacks, "schedule": task.schedules}
     built_in |= {"model": [EMBEDDED], "checkpoint": [None], "lcm_warmup": [None, "fit"]}
+    if settings.api_model:
+        del built_in["model"]
     given = {name: getattr(settings, name) for name in built_in}
     return {name: value for name, value in given.items() if value not in built_in[name]}
 
@@ -66,17 +68,25 @@ def input_digests(settings: Settings, with_model: bool = True) -> dict[str, Any]
     """A hash of each input. Refuses settings whose inputs are missing or malformed."""
     settings.task.reward(settings.reward)
     schedule_of(settings)
+    if settings.api_model and settings.task.instructions is None:
+        raise UserError(
+            f"{settings.environment} has no instructions, so {settings.model} would not know what "
+            "to do. Make it a Task whose `instructions` gives their text, from its options."
+        )
     paths = input_paths(settings)
     for name in _named_inputs(settings).keys() - paths.keys() - {"model"}:
         raise UserError(f"{name} is {getattr(settings, name)!r}, which does not exist.")
     digests: dict[str, Any] = {k: fingerprint(path) for k, path in paths.items() if k != "model"}
-    if with_model and settings.algorithm not in SCRIPTED and not settings.checkpoint:
+    needs_none = settings.algorithm in SCRIPTED or settings.checkpoint or settings.api_model
+    if with_model and not needs_none:
         digests["model"] = locate(settings.model)
     return digests | {name: fingerprint(name) for name in own_classes(settings)}
 
 
 def repeats(settings: Settings) -> bool:
     """Whether the same settings and files are sure to give the same run."""
+    if settings.api_model:
+        return False
     if not settings.task.replays or not all(map(class_source, own_classes(settings))):
         return False
     return settings.replay_seed is not None or not uses_replay(settings)

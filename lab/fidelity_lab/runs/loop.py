@@ -1,5 +1,6 @@
 """One run into one folder: follow the library's updates, and keep what happens."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -15,10 +16,13 @@ from fidelity.training import Agent, Learner, Script, updates
 from fidelity_lab.console import keeping_notes, progress
 from fidelity_lab.disk import writing_to
 from fidelity_lab.runs.cache import cache_folder, lock
+from fidelity_lab.runs.chat import Chat
 from fidelity_lab.runs.identity import uses_replay
+from fidelity_lab.runs.journal import Journal
 from fidelity_lab.runs.notices import notices
 from fidelity_lab.runs.recorder import Recorder
-from fidelity_lab.runs.run import Run
+from fidelity_lab.runs.remote import Remote
+from fidelity_lab.runs.run import RECORD, Run
 
 if TYPE_CHECKING:
     from fidelity_lab.runs.resuming import Resumable
@@ -54,8 +58,31 @@ def _make(settings: Settings, recorder: Recorder) -> None:
         recorder.start_over()
         _follow(Script(settings), Lockstep(settings), recorder)
         recorder.finish("finished")
+    elif settings.api_model:
+        with contextlib.closing(Chat(settings.api_model)) as chat:
+            _ask(Remote(settings, chat, Journal(recorder.folder)), recorder)
     else:
         _learn(settings, recorder)
+
+
+def _ask(agent: Remote, recorder: Recorder) -> None:
+    journal = agent.journal
+    recorder.record["resolved"] = agent.resolved()
+    worlds = agent.worlds(recorder)
+    try:
+        _follow(agent, worlds, recorder)
+    except BaseException as error:
+        if isinstance(error, UserError) and not (journal.path.exists() or recorder.earlier):
+            # Nothing was answered, so the mended command may have the same folder.
+            (recorder.folder / RECORD).unlink(missing_ok=True)
+            raise
+        recorder.rows = journal.rows
+        recorder.write_tables()
+        recorder.write_record()
+        raise
+    recorder.rows = journal.rows  # which hold the replies too
+    recorder.finish("finished")
+    journal.path.unlink()
 
 
 def _learn(settings: Settings, recorder: Recorder) -> None:

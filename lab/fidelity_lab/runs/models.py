@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fidelity.errors import UserError
-from fidelity.settings import EMBEDDED
+from fidelity.settings import API, EMBEDDED
 from fidelity_lab.runs.keys import fingerprint
 
 ADAPTER = "adapter_config.json"
@@ -16,6 +16,11 @@ def locate(model: str) -> dict[str, Any]:
     """Pin a model to exact weights: a folder by a hash, and `NAME[@REVISION]` by a hub commit."""
     if model == EMBEDDED:
         return {"embedded": True}
+    if model.startswith(API):
+        raise UserError(
+            f"{model} is behind an API, and weights are needed here. Only `fidelity train` and "
+            "`fidelity sweep` ask such a model."
+        )
     folder = Path(model).expanduser()
     if os.path.exists(folder) or model.startswith((".", "/", "~")):
         _check_folder(model, folder)

@@ -21,6 +21,7 @@ _START = (
     *("supervised_steps", "supervised_rows", "supervised_rate"),
 )
 _SAMPLING = ("checkpoint", "temperature", "max_response_tokens", "device", "dtype", "lora_dropout")
+_LOCAL = (*_START[1:], "lora_dropout", "device", "dtype", "threads", "rollout_steps")
 
 
 def notices(settings: Settings) -> list[str]:
@@ -41,6 +42,8 @@ def notices(settings: Settings) -> list[str]:
         idle(_UPDATE, f"{algorithm} is a control, which never learns")
     if algorithm in SCRIPTED:
         idle((*_START, *_SAMPLING), f"{algorithm} is a script, with no language model")
+    if settings.api_model:
+        idle(_LOCAL, "the model is behind an API")
     if settings.checkpoint:
         idle(_START, "the policy comes from the checkpoint")
     elif settings.lora_rank == 0:

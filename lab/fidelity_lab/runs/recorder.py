@@ -22,6 +22,13 @@ from fidelity_lab.runs.keys import file_digest, training_code
 from fidelity_lab.runs.run import FORMAT, OUTCOMES, RECORD, TRACE, UPDATES, Run, mean_by_step
 
 
+def as_row(step: Transition) -> dict[str, Any]:
+    """One row of the outcomes."""
+    row = {name: getattr(step, name) for name in STEP_FIELDS}
+    row["episode_end"] = step.terminated or step.truncated
+    return row | step.outcome._asdict() if step.outcome else row
+
+
 class Recorder:
     """Collects a run's rows and update log, and writes them whenever asked."""
 
@@ -92,10 +99,11 @@ class Recorder:
             report(f"The run in {self.folder} had saved no state, so it starts from step 0.")
             self.record["inputs"] = input_digests(self.settings)
 
-    def worlds_after(self, steps: int) -> Lockstep:
+    def worlds_after(self, steps: int, outcomes: pd.DataFrame | None = None) -> Lockstep:
         """The worlds as they were after some steps of the earlier run, whose rows are kept."""
         assert self.earlier is not None
-        copies, outcomes = self.settings.copies, self.earlier.outcomes
+        copies = self.settings.copies
+        outcomes = self.earlier.outcomes if outcomes is None else outcomes
         if len(outcomes) < steps * copies:
             raise UserError(f"{self.folder / OUTCOMES} is damaged: it stops before step {steps}.")
         if self.settings.task.replays:
@@ -135,10 +143,7 @@ class Recorder:
         self.write_record(reward=worlds.reward.model_dump(), schedule=worlds.schedule.to_data())
 
     def add(self, transitions: list[Transition]) -> None:
-        for step in transitions:
-            row = {name: getattr(step, name) for name in STEP_FIELDS}
-            row["episode_end"] = step.terminated or step.truncated
-            self.rows.append(row | step.outcome._asdict() if step.outcome else row)
+        self.rows += map(as_row, transitions)
 
     def add_update(self, log: dict[str, float]) -> None:
         last = self.rows[-1]

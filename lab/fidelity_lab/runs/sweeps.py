@@ -1,7 +1,9 @@
 """A sweep's folder: a run folder for each point of the grid, an index, and the table."""
 
+import contextlib
 import json
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,15 +14,18 @@ from fidelity.settings import Settings
 from fidelity_lab.console import report
 from fidelity_lab.disk import writing_to
 from fidelity_lab.outputs import check_free, deliver, export_csv, made_here
-from fidelity_lab.runs.executors import Attempt, describe, execute
+from fidelity_lab.runs.chat import Chat
+from fidelity_lab.runs.executors import Attempt, InFolders, describe, execute
 from fidelity_lab.runs.identity import Order, order
 from fidelity_lab.runs.keys import file_digest
 from fidelity_lab.runs.many import attempts, repeat_notes
 from fidelity_lab.runs.metrics_table import metrics_table
+from fidelity_lab.runs.remote import requests, requests_left
 from fidelity_lab.runs.run import Run
 
 FORMAT = 1
 INDEX, TABLE = "sweep.json", "metrics.csv"
+UNFINISHED = "unfinished"  # runs through an API, whose answers must outlast a failure
 
 
 class Swept(NamedTuple):
@@ -45,20 +50,28 @@ def sweep(
     if not wanted:
         raise UserError(next(iter(failures.values()), "The grid has no runs."))
     missing = [each for name, each in wanted.items() if not _is_whole(out / name)]
+    asking = {_unfinished(out, each): each for each in missing if each.settings.api_model}
+    if asking:
+        _announce(asking)
     made = 0
     try:
-        for each, result in _make(missing, jobs, scheduler):
+        for each, result in _make(missing, asking, jobs, scheduler):
             try:
                 if isinstance(result, Exception):
                     raise result
                 repeat_notes(Run(result))
                 deliver(result, out / _folder_name(each), replacing="")
                 made += 1
+                if result in asking:
+                    shutil.rmtree(result)
             except Exception as error:
                 failures[describe(each.settings)] = str(error) or f"It was lost ({error!r})."
                 report(f"Failed: {describe(each.settings)}")
     finally:  # after Ctrl-C too, so that what has finished can be used
         _write_summary(out, wanted, failures)
+        for folder in [*asking, out / UNFINISHED]:
+            with contextlib.suppress(OSError):
+                folder.rmdir()  # only if it is empty
     return Swept(made, len(wanted) - len(missing), failures)
 
 
@@ -88,7 +101,26 @@ def _is_whole(folder: Path) -> bool:
     )
 
 
-def _make(missing: list[Order], jobs: int | None, scheduler: str | None) -> Iterator[Attempt]:
+def _unfinished(out: Path, wanted: Order) -> Path:
+    return out / UNFINISHED / Path(_folder_name(wanted)).name
+
+
+def _announce(asking: dict[Path, Order]) -> None:
+    """Say what the sweep will ask for. A missing key stops it here, once and before any work."""
+    names, total = sorted({str(each.settings.api_model) for each in asking.values()}), 0
+    for folder, each in asking.items():
+        with contextlib.suppress(UserError):  # a damaged run asks nothing, and fails by itself
+            total += requests_left(each.settings, folder)
+    with contextlib.closing(Chat(names[0])) as chat:
+        report(f"This sweep will make {requests(total)} to {', '.join(names)} at {chat.host}.")
+
+
+def _make(
+    missing: list[Order], asking: dict[Path, Order], jobs: int | None, scheduler: str | None
+) -> Iterator[Attempt]:
+    if asking:  # never on a cluster, to which the key would have to travel
+        yield from execute(list(asking.values()), InFolders(asking, jobs))
+    missing = [each for each in missing if not each.settings.api_model]
     if scheduler and missing:
         from fidelity_lab.runs.cluster import cluster
 
