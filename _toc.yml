@@ -7,6 +7,8 @@ parts:
       - file: book/primer
       - file: chapters/ticket_world
       - file: chapters/first_run
+      - file: chapters/allocation_task
+      - file: chapters/scheduling_task
   - caption: Measuring
     chapters:
       - file: chapters/six_metrics

@@ -4,6 +4,7 @@ from .claims import claim as claim
 from .claims import finding as finding
 from .claims import notice as notice
 from .claims import uncheckable as uncheckable
+from .diagrams import flow_diagram as flow_diagram
 from .figures import explore as explore
 from .figures import figure as figure
 from .plots import COLOURS as COLOURS
@@ -21,3 +22,7 @@ from .text import plain as plain
 from .text import say as say
 from .text import table as table
 from .text import verbatim as verbatim
+from .warehouse import against_controls as against_controls
+from .warehouse import ceilings_and_oracle as ceilings_and_oracle
+from .warehouse import lapse as lapse
+from .warehouse import working_day as working_day

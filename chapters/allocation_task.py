@@ -1,0 +1,452 @@
+# %% [markdown]
+# # The allocation task
+#
+# A warehouse has more orders than it can handle. Which should it serve, when nobody says what each
+# kind is worth and part of the pay comes only on delivery?
+#
+# It should serve the most valuable queue first, and pass what is left to the next. In our version,
+# with the default parameters, {term}`PPO` learns much of that from its rewards, and has to learn it
+# again when the values change.
+#
+# *Read first:* {doc}`ticket_world` and {doc}`first_run`.
+
+# %% tags=["remove-cell"]
+from typing import Annotated
+
+from pydantic import Field
+
+# %% tags=["parameters"]
+# How many times each run is repeated, on seeds 0, 1, 2 and so on.
+seeds: Annotated[int, Field(ge=1, le=100)] = 3
+# World steps between shifts.
+steps_per_configuration: Annotated[int, Field(ge=1, le=10_000)] = 120
+# The part of the reward that comes later.
+delayed_share: Annotated[float, Field(ge=0, le=1)] = 0.3
+# How many steps later it comes. Unset, it is 2 outbound and 5 inbound.
+delay: Annotated[int | None, Field(ge=0, le=10)] = None
+# How many queues share the capacity.
+queues: Annotated[int, Field(ge=1, le=8)] = 4
+# How many tokens the teacher thinks for.
+thought_length: Annotated[int, Field(ge=0, le=32)] = 1
+
+# %% [markdown]
+# ## What is published, and what is ours
+#
+# {ref}`Source C <source-c>` describes two of the benchmark's tasks in words. Of allocation, this
+# much is **published**:
+#
+# - A limited capacity is shared among several queues, of which one is worth most.
+# - There are two {term}`directions <direction>`. *Outbound*, the queues hold orders, and the result
+#   is known at delivery, days later. *Inbound*, they hold shipments, docks and labour are limited,
+#   and the result comes later still.
+# - A run has three intervals: normal work, a spike of failures in the data that suppliers and
+#   carriers exchange (EDI), and a sharp fall in the warehouse system's (WMS) capacity.
+# - The world never resets, and decisions compound.
+# - There are two scores: a reward, and an *allocation score* whose bound is 1.
+#
+# Its text gives no formula, size, delay or length of interval. So every equation and constant
+# below is **reconstructed**, and none of our numbers is the authors'.
+
+# %% tags=["hide-input"]
+import numpy as np
+import pandas as pd
+
+from fidelity.settings import Settings
+from fidelity.tasks import Lockstep, format_response
+from fidelity.tasks.allocation import AllocationWorld, Demand, best_service
+from fidelity_lab.book import page
+from fidelity_lab.runs import run_variants
+
+dials = {
+    "delayed_share": delayed_share,
+    "delay": delay,
+    "queues": queues,
+    "thought_length": thought_length,
+}
+settings = {}
+for direction in ("outbound", "inbound"):
+    usual = Settings(environment=f"allocation_{direction}")
+    changed = {k: v for k, v in dials.items() if v not in (None, getattr(usual.options, k))}
+    settings[direction] = usual.replace(task_options=changed)
+
+diagram = page.flow_diagram(
+    {
+        "Configuration": (0, 0, "worths, arrival rate\nand capacity"),
+        "Queues": (1, 0, f"{queues} of them, of up to\n10 units each"),
+        "Policy": (1, 1, "gives each queue\na weight"),
+        "Service": (2, 0, "shares the capacity\nin proportion"),
+        "Reward": (3, 0, "the pay, less the\nbacklog's cost"),
+        "In transit": (3, 1, "work that waits\nto be confirmed"),
+    },
+    [
+        ("Configuration", "Queues", "arrivals"),
+        ("Queues", "Policy", "lengths"),
+        ("Policy", "Service", "weights"),
+        ("Service", "Queues", "the rest waits"),
+        ("Service", "Reward", f"{1 - delayed_share:.0%} now"),
+        ("Service", "In transit", f"{delayed_share:.0%}"),
+        (
+            "In transit",
+            "Reward",
+            f"after\n{page.count(settings['outbound'].options.delay, 'step')}",
+        ),
+        ("In transit", "Policy", "its total"),
+    ],
+    hidden=["Configuration"],
+)
+page.figure(
+    diagram,
+    "allocation-diagram",
+    caption="One step of outbound allocation, as we **reconstructed** it. Of the dashed box, the "
+    "policy is shown only the capacity.",
+    alt="Arrivals join the queues. The policy sees their lengths and gives weights, by which the "
+    "capacity is shared. What is not served waits. Part of the work is paid at once, and the rest "
+    "after a time in transit.",
+)
+
+# %% [markdown]
+# ## A step's work
+#
+# Queue $k$ holds $q_k$ units, each worth $u_k$. The best queue's worth is 1, and the
+# {term}`policy` is never told which that is. It answers with a weight $w_k$ for each queue, and the
+# capacity $c$ is shared in proportion. No queue can use more than it holds, or more than a dock's
+# limit $c_{\text{dock}}$. So the units served are
+#
+# $$
+# s_k = \min\Bigl(q_k,\ c_{\text{dock}},\ \frac{c\, w_k}{\sum_j w_j}\Bigr).
+# $$ (allocation-served)
+#
+# A share that a queue cannot use is wasted. The step's {term}`work` is the worth of what was
+# served, on a scale where a full capacity of 4 units, all from the best queue, makes 1:
+#
+# $$
+# W = \frac{1}{4} \sum_k u_k s_k.
+# $$ (allocation-work)
+#
+# The {term}`allocation score` sets that against $W^*$, the most work that any weights could have
+# got from the same queues:
+#
+# $$
+# S = W / W^*.
+# $$ (allocation-score)
+#
+# In the source, `work_done` is {eq}`allocation-work`, and `best_service` finds the units behind
+# $W^*$. If nothing is waiting, any valid answer scores 1.
+
+# %% tags=["remove-input"]
+page.listing(AllocationWorld._work, best_service)
+
+# %% [markdown]
+# ## The late payment
+#
+# PPO learns from the other score, the reward. A share $h$ of each step's work is held *in
+# transit*, and paid when it is confirmed, $D$ steps later. The pay at step $t$ is
+#
+# $$
+# P_t = (1 - h)\, W_t + h\, W_{t-D},
+# $$ (warehouse-pay)
+#
+# and the reward takes two costs from it:
+#
+# $$
+# r_t = P_t - 0.1\, B_t - 0.2\, I_t.
+# $$ (warehouse-reward)
+#
+# The {term}`backlog` $B$ is the worth of what is left waiting, as a part of what full queues would
+# hold. $I$ is 1 for an invalid response, which also serves nothing. The code calls $P$ `service`.
+
+# %% tags=["remove-input"]
+page.listing(AllocationWorld.step)
+
+# %% [markdown]
+# ## A case by hand
+#
+# Take the outbound defaults: four queues, a capacity of 4, $h = 0.3$ and $D = 2$.
+#
+# | Queue | Worth | Waiting | Weight | Served |
+# |---|--:|--:|--:|--:|
+# | standard | 0.4 | 3 | 1 | 1 |
+# | express | 1 | 1 | 2 | 1 |
+# | bulk | 0.2 | 4 | 1 | 1 |
+# | returns | 0.1 | 2 | 0 | 0 |
+#
+# Express is offered two units and has only one. The work is (0.4 + 1 + 0.2) / 4 = 0.4. The best
+# choice was one express unit and three standard, which makes 0.55, so the allocation score is
+# 0.4 / 0.55, or 0.727.
+#
+# What is left is worth 1.6, and full queues of 10 would be worth 17. With nothing yet in transit,
+# the reward is 0.7 × 0.4 − 0.1 × 1.6 / 17, or 0.271. The other 0.12 comes two steps later, even if
+# the policy does nothing more.
+
+# %%
+outbound = Settings(environment="allocation_outbound", copies=1)
+(world,) = Lockstep(outbound).worlds
+world.waiting = [3, 1, 4, 2]
+_, reward, _, _, info = world.step(format_response("standard=1 express=2 bulk=1 returns=0"))
+later = [world.step(format_response("express=0"))[-1]["outcome"].service for _ in range(3)]
+
+assert np.isclose(info["outcome"].work, 0.4)
+assert np.isclose(info["outcome"].allocation_score, 0.4 / 0.55)
+assert np.isclose(reward, 0.7 * 0.4 - 0.1 * 1.6 / 17)
+assert np.allclose(later, [0, 0.12, 0])
+
+# %% [markdown]
+# ## One day in full
+#
+# An {term}`episode` is a working day of six steps. The night clears nothing: the next day opens
+# with the same queues, and the same work in transit.
+#
+# The observation gives each queue's length, rounded, with 4 for "4 or more". Then come the capacity
+# and `transit`, which is the unconfirmed work in halves of a perfect step. Here is a day of the
+# {term}`teacher`, whom the language model starts out by imitating. It knows nothing of worth. Each
+# of its weights copies the queue's length (up to 3) 40% of the time, and is otherwise a guess.
+
+# %%
+page.working_day(settings["outbound"], "teacher")
+
+# %% [markdown]
+# ## What neglect costs
+#
+# With four queues, more than twice as much arrives as can be served, so even the {term}`oracle`
+# lets the cheap queues fill. What matters is the best one. Each unit left there is charged for
+# again at every step, and once the queue is full, new arrivals are lost for good. To see it, let
+# the oracle lapse into random answers for four days.
+
+# %%
+page.lapse(settings["outbound"])
+
+# %% [markdown]
+# With the default dials, the oracle earns *more* for a while after the lapse, since it finds a
+# stock of the best units waiting. But the stock is ten units at most, and makes up little of the
+# loss. So here neglect compounds only mildly. In {doc}`scheduling_task` the damage outlasts its
+# cause.
+#
+# ## Three intervals, two directions
+#
+# Source C's intervals are this book's {term}`configurations <configuration>`, and the `short`
+# schedule runs through them in order. In `edi_spike` some lengths are shown as `?`, and in
+# `wms_drop` the capacity is halved. We also reorder the worths at each {term}`shift`, so that an
+# old habit becomes a wrong one. Source C does not say that its own do.
+
+# %% tags=["hide-input"]
+for direction, chosen in settings.items():
+    names = Lockstep(chosen.replace(copies=1)).worlds[0].names
+    columns = {
+        label: {f"Worth of {k}": u for k, u in zip(names, now.worths(queues), strict=True)}
+        | {
+            "Arrivals a queue": now.arrival_rate,
+            "Capacity": now.capacity,
+            "Dock's limit": now.dock,
+            "Chance of ?": now.missing,
+        }
+        for label, now in chosen.task.configurations.items()
+    }
+    page.table(
+        pd.DataFrame(columns).rename_axis(direction.capitalize()),
+        f"{direction}-configurations",
+        caption=f"The {direction} configurations. Every number is **reconstructed**. Work is "
+        f"confirmed after {page.count(chosen.options.delay, 'step')}.",
+        formats=".2g",
+    )
+
+# %% [markdown]
+# Inbound, the dock's limit is under the full capacity, so in the first two configurations one queue
+# can never use it all. Arrivals change with the configuration too, and by default the pay comes
+# later.
+#
+# ## The dials
+#
+# A {term}`dial` is an option of the task that gives one of the {term}`reference behaviours
+# <reference behaviour>` more or less room to matter. Each is a parameter of this chapter.
+#
+# `delayed_share`, by default 0.3
+# : This is $h$, and it bears on {doc}`degenerate_gae`. The {term}`advantage` $r - V$ credits a
+#   decision only with its own step's reward, and 0.3 leaves most of the pay there for it to learn
+#   from. At 0 no pay is late, so {term}`GAE` has none to pass back. At 1 a step's pay says nothing
+#   of its own work, unless the delay is 0.
+#
+# `delay`, by default 2 outbound and 5 inbound
+# : This is $D$, and it bears on the same chapter. Inbound is published to pay later, and both
+#   delays fit inside a day. An {term}`update` covers three steps, so a delay of 5 always outlasts
+#   it. Credit can then cross only through the {term}`value` of the next observation, which is why
+#   `transit` is shown.
+#
+# `queues`, by default 4
+# : The benchmark's platform has four order types each way. A response holds one weight for each
+#   queue, so this bears on {doc}`sequence_mean_ratio`, where all of a response's decisions share
+#   one ratio.
+#
+# `thought_length`, by default 1
+# : One token is the shortest thought that names something: here, the queue that looks longest. It
+#   bears on {doc}`action_tokens`, since the {term}`gate` leaves the thought out, and on the ratio
+#   once the gate is lifted.
+#
+# We set these defaults before auditing any {term}`switch` on the task. We checked them on seeds
+# from 1000 up, and never against a published number. The hyperparameters are those of
+# {doc}`first_run`, but for two: the {term}`supervised start` takes 400 steps, and the discount
+# $\gamma$ is 0.8, which acts only under `gae=episodic`.
+#
+# ## The ceiling
+#
+# The allocation score's bound is 1. The reward's {term}`ceiling` is lower, because in the long run
+# no queue can be served faster than it fills. In outbound `normal`, with four queues, 2.4 express
+# units arrive in an average step. That leaves room for 1.6 standard ones, so the ceiling is
+# (2.4 + 0.4 × 1.6) / 4 = 0.76. The delay moves pay about, and does not change its long-run mean.
+
+# %% tags=["remove-input"]
+page.listing(outbound.task.ceiling)
+
+# %%
+task = outbound.task
+ceiling = task.ceiling(task.reward("service"), task.configurations["normal"], outbound.options)
+assert np.isclose(ceiling.corrected, 0.76)
+
+# %% [markdown]
+# To set it beside the oracle we need runs. These serve the next section too.
+
+# %%
+VARIANTS = {name: {"algorithm": name.lower()} for name in ("PPO", "Frozen", "Oracle")}
+runs = {
+    direction: run_variants(
+        VARIANTS,
+        seeds,
+        environment=chosen.environment,
+        task_options=chosen.task_options,
+        steps_per_configuration=steps_per_configuration,
+    )
+    for direction, chosen in settings.items()
+}
+page.ceilings_and_oracle(runs)
+
+# %% [markdown]
+# The ceiling counts no cost for the backlog, which even the oracle pays. And it bounds only a
+# long-run mean: over a few steps, lucky arrivals or a stock left from before a shift can lift the
+# oracle's work above it.
+#
+# ## Does PPO learn it?
+#
+# As in {doc}`first_run`, we ask how much of the distance from the {term}`frozen policy` to the
+# oracle PPO has closed by the final fifth of the first configuration. Its *drop* is how much less
+# it earns in the first ten steps of the next, or in all of them if there are fewer. A shift also
+# changes what there is to earn, so we take off the oracle's own drop, seed by seed. A negative drop
+# is a rise.
+
+# %%
+page.against_controls(runs)
+
+# %% [markdown]
+# The same decisions can be marked by the allocation score. It judges each step against the best
+# that was possible *in that step*, so it shows neither the fall in capacity nor the late pay.
+
+# %% tags=["hide-input"]
+scores = {
+    f"{direction}, {name}": pd.concat(run.outcomes for run in group)
+    .groupby("configuration", sort=False)["allocation_score"]
+    .mean()
+    for direction, groups in runs.items()
+    for name, group in groups.items()
+}
+page.table(
+    pd.DataFrame(scores).T.rename_axis(index="Policy", columns=None),
+    "allocation-scores",
+    caption="The mean allocation score over the whole of each configuration, on "
+    f"{page.count(seeds, 'seed')}.",
+)
+
+# %% [markdown]
+# ## In your own work
+#
+# - Say which score a number is. A score that is relative to each step's best can stay flat while
+#   the reward halves.
+# - Subtract the oracle's drop from a learner's before you call it the cost of a shift.
+# - If pay comes later than an update's last step, show the policy what is in flight.
+# - To train on this task, run `fidelity train -p environment allocation_outbound --out my_run`.
+#
+# ## What this does not show
+#
+# We built this task, and tuned it so that PPO would learn. That PPO learns it is therefore no
+# evidence about the benchmark. The benchmark's models saw a whole warehouse's state and logs, and
+# ours sees one line. Our allocation score shares only a name and a bound with the published one,
+# and {doc}`published_figures` says what can be compared in spite of that.
+#
+# ## Exercises
+#
+# All three assume the default dials.
+#
+# ```{exercise}
+# :label: allocation-flat-score
+#
+# Every outbound queue is full, and a policy gives each the weight 1. In `normal` its work and its
+# allocation score are both 0.425. What are they in `wms_drop`? Answer with a list of two numbers,
+# the work first.
+# ```
+#
+# ```{solution-start} allocation-flat-score
+# :class: dropdown
+# ```
+#
+# The capacity is halved, and the worths are the same four in another order. So the work is halved,
+# but so is the best possible work, and the score does not move. A flat score is no sign that a
+# policy has adapted.
+
+# %%
+(world,) = Lockstep(outbound, start=240).worlds  # wms_drop begins at step 240
+world.waiting = [10, 10, 10, 10]
+even = world.step(format_response("standard=1 express=1 bulk=1 returns=1"))[-1]["outcome"]
+page.answer([even.work, even.allocation_score], hint="What happens to the best possible work?")
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ```{exercise}
+# :label: allocation-quiet-ceiling
+#
+# Suppose that in outbound `normal` only 1.5 units joined each queue in an average step. What would
+# the ceiling be? Answer with a number from 0 to 1.
+# ```
+#
+# ```{solution-start} allocation-quiet-ceiling
+# :class: dropdown
+# ```
+#
+# Fill the capacity from the top: 1.5 express units, 1.5 standard and 1 of bulk. They are worth
+# 1.5 + 0.6 + 0.2, and we divide by 4.
+
+# %%
+quiet = Demand(worth=[0.4, 1, 0.2, 0.1], arrival_rate=1.5)
+ceiling = task.ceiling(task.reward("service"), quiet, outbound.options)
+page.answer(ceiling.corrected, hint="No queue can be served faster than it fills.")
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ```{exercise}
+# :label: allocation-lost-pay
+#
+# Find the silent bug. A colleague scores an inbound policy on separate days, each in a new world,
+# and sums its pay over the six steps. The policy does the same work at every step. What share of
+# that work do they count? Answer with a number from 0 to 1.
+# ```
+#
+# ```{solution-start} allocation-lost-pay
+# :class: dropdown
+# ```
+#
+# All six steps are paid 70% at once. With a delay of 5, only the first is confirmed within the day,
+# and the rest is thrown away with the world. That makes (6 × 0.7 + 0.3) / 6. Outbound they would
+# count 0.9, and conclude that inbound is the harder task.
+
+# %%
+(world,) = Lockstep(Settings(environment="allocation_inbound", copies=1)).worlds
+day = []
+for _ in range(6):
+    world.waiting = [10, 10, 10, 10]
+    day.append(world.step(world.oracle_action())[-1]["outcome"])
+counted = sum(step.service for step in day) / sum(step.work for step in day)
+page.answer(counted, hint="How many of the six steps are confirmed before the day ends?")
+
+# %% [markdown]
+# ```{solution-end}
+# ```

@@ -1,0 +1,112 @@
+import base64
+import io
+import itertools
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
+
+from fidelity.settings import Settings
+from fidelity_lab.book import page
+from fidelity_lab.book.page import output
+from fidelity_lab.runs import run_variants
+
+TASKS = [
+    f"{task}_{direction}"
+    for task, direction in itertools.product(("allocation", "scheduling"), ("outbound", "inbound"))
+]
+
+
+@pytest.fixture
+def shown(monkeypatch):
+    outputs = []
+
+    def display(bundle, raw, metadata):
+        outputs.append((bundle["text/html"], bundle["text/plain"], metadata.get("fidelity")))
+
+    monkeypatch.setattr(output, "display", display)
+    return outputs
+
+
+def table_in(markup):
+    return pd.read_csv(io.BytesIO(base64.b64decode(re.search('base64,([^"]*)', markup)[1])))
+
+
+def scripted_runs(task, seeds, **shared):
+    """Scripts stand in for the models, and the oracle for PPO."""
+    variants = {"PPO": "oracle", "Frozen": "random", "Oracle": "oracle"}
+    return {
+        direction: run_variants(
+            {label: {"algorithm": script} for label, script in variants.items()},
+            seeds,
+            environment=f"{task}_{direction}",
+            copies=4,
+            **shared,
+        )
+        for direction in ("outbound", "inbound")
+    }
+
+
+def test_a_diagram_keeps_its_text_inside_and_its_arrows_between_the_boxes():
+    boxes = {"A": (0, 0, "two short\nlines"), "B": (0, 1, ""), "C": (1, 0, "one")}
+    figure = page.flow_diagram(boxes, [("A", "B", "across"), ("B", "C", "down")], hidden=["C"])
+    FigureCanvasAgg(figure).draw()
+    (axes,) = figure.axes
+    drawn = [x for x in axes.patches if isinstance(x, FancyBboxPatch)]
+    assert [box.get_linestyle() == "--" for box in drawn] == [False, False, True]
+    for text in axes.texts:
+        assert all(figure.bbox.contains(*corner) for corner in text.get_window_extent().corners())
+        assert text.get_size() / 72 * 350 / figure.get_figwidth() > 9  # pixels on a phone
+    across, _ = (x.get_window_extent() for x in axes.patches if isinstance(x, FancyArrowPatch))
+    assert drawn[0].get_window_extent().x1 <= across.x0 < across.x1
+    assert across.x1 <= drawn[1].get_window_extent().x0
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("dials", [{}, {"delay": 0}, {"delay": 10, "delayed_share": 1}])
+def test_a_days_parts_add_up_to_what_the_world_paid(shown, task, dials):
+    page.working_day(Settings(environment=task, task_options=dials), "oracle")
+    text, day = shown[0][1], table_in(shown[1][0])
+    assert [text.count(word) for word in ("sees ", "says ", "earns ")] == [6, 6, 6]
+    assert np.allclose(day[["Now", "Late", "Costs"]].sum(axis=1), day["Reward"])
+
+
+def test_a_day_says_where_the_late_part_lands(shown):
+    page.working_day(Settings(environment="scheduling_inbound"), "oracle")
+    assert "other 0.300 lands at step 5. When the day ends, 1.500 is still" in shown[-1][1]
+
+
+@pytest.mark.parametrize(("task", "afterwards"), [("allocation", 1), ("scheduling", -1)])
+def test_after_a_lapse_allocation_gains_a_little_and_scheduling_loses_more(shown, task, afterwards):
+    page.lapse(Settings(environment=f"{task}_outbound"))
+    during, after = map(float, re.findall(r"[+-]\d+\.\d+", shown[-1][1]))
+    assert during < 0 < after * afterwards
+    assert during + after < 0
+
+
+def test_the_oracle_meets_schedulings_ceiling_while_the_lanes_are_free(shown):
+    page.ceilings_and_oracle(scripted_runs("scheduling", 1, steps_per_configuration=10))
+    rows = table_in(shown[0][0]).set_index("Where")
+    assert rows["Ceiling"].tolist() == [1, 1, 0.6] * 2
+    assert np.allclose(rows.loc["outbound, normal"], 1)
+
+
+def test_a_learner_as_good_as_the_oracle_closes_all_and_loses_nothing_more_at_a_shift(shown):
+    page.against_controls(scripted_runs("allocation", 2, steps_per_configuration=10))
+    findings = [record for *_, record in shown if record]
+    assert [x["id"] for x in findings] == [f"allocation-{x}bound-learns" for x in ("out", "in")]
+    for each in findings:
+        assert each["brief"] == "closes 100% [100%, 100%] of the distance"
+        assert "costs it +0.000 [+0.000, +0.000] beyond" in each["finding"]
+        assert "the short schedule" in each["finding"]
+
+
+def test_no_share_is_given_of_no_distance(shown):
+    dials = {"delayed_share": 1, "delay": 10}
+    runs = scripted_runs("scheduling", 1, steps_per_configuration=1, task_options=dials)
+    page.against_controls(runs)
+    assert "too little distance" in shown[-1][2]["brief"]
+    assert "delay 10" in shown[-1][2]["finding"]
