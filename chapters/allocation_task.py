@@ -36,16 +36,17 @@ thought_length: Annotated[int, Field(ge=0, le=32)] = 1
 # much is **published**:
 #
 # - A limited capacity is shared among several queues, of which one is worth most.
-# - There are two {term}`directions <direction>`. *Outbound*, the queues hold orders, and the result
-#   is known at delivery, days later. *Inbound*, they hold shipments, docks and labour are limited,
-#   and the result comes later still.
+# - There are two {term}`directions <direction>`. *Outbound*, each queue is a category of order, and
+#   the result is known at delivery, days later. *Inbound*, each is a category of shipment, docks
+#   and labour are limited, and the result comes later still.
 # - A run has three intervals: normal work, a spike of failures in the data that suppliers and
 #   carriers exchange (EDI), and a sharp fall in the warehouse system's (WMS) capacity.
 # - The world never resets, and decisions compound.
 # - There are two scores: a reward, and an *allocation score* whose bound is 1.
 #
 # Its text gives no formula, size, delay or length of interval. So every equation and constant
-# below is **reconstructed**, and none of our numbers is the authors'.
+# below is **reconstructed**, and none of our numbers is the authors'. The folded cell has the
+# imports, and makes the `settings` of each direction from the parameters.
 
 # %% tags=["hide-input"]
 import numpy as np
@@ -197,9 +198,11 @@ assert np.allclose(later, [0, 0.12, 0])
 # with the same queues, and the same work in transit.
 #
 # The observation gives each queue's length, rounded, with 4 for "4 or more". Then come the capacity
-# and `transit`, which is the unconfirmed work in halves of a perfect step. Here is a day of the
-# {term}`teacher`, whom the language model starts out by imitating. It knows nothing of worth. Each
-# of its weights copies the queue's length (up to 3) 40% of the time, and is otherwise a guess.
+# and `transit`, the unconfirmed work to the nearest half of a perfect step, counted in halves.
+#
+# Here is a day of the {term}`teacher`, whom the language model starts out by imitating. It knows
+# nothing of worth. Each of its weights copies the queue's length (up to 3) 40% of the time, and is
+# otherwise a guess.
 
 # %%
 page.working_day(settings["outbound"], "teacher")
@@ -226,7 +229,7 @@ page.lapse(settings["outbound"])
 # Source C's intervals are this book's {term}`configurations <configuration>`, and the `short`
 # schedule runs through them in order. In `edi_spike` some lengths are shown as `?`, and in
 # `wms_drop` the capacity is halved. We also reorder the worths at each {term}`shift`, so that an
-# old habit becomes a wrong one. Source C does not say that its own do.
+# old habit becomes a wrong one. That is our choice, as are the `?` and the half.
 
 # %% tags=["hide-input"]
 for direction, chosen in settings.items():
@@ -250,9 +253,8 @@ for direction, chosen in settings.items():
     )
 
 # %% [markdown]
-# Inbound, the dock's limit is under the full capacity, so in the first two configurations one queue
-# can never use it all. Arrivals change with the configuration too, and by default the pay comes
-# later.
+# Inbound differs in three ways. A dock keeps any one queue from using the full capacity of 4, the
+# arrivals change with the configuration, and by default the pay comes later.
 #
 # ## The dials
 #
@@ -272,9 +274,9 @@ for direction, chosen in settings.items():
 #   `transit` is shown.
 #
 # `queues`, by default 4
-# : The benchmark's platform has four order types each way. A response holds one weight for each
-#   queue, so this bears on {doc}`sequence_mean_ratio`, where all of a response's decisions share
-#   one ratio.
+# : The public SDK of the benchmark's platform has four order types each way. A response holds one
+#   weight for each queue, so this bears on {doc}`sequence_mean_ratio`, where all of a response's
+#   decisions share one ratio.
 #
 # `thought_length`, by default 1
 # : One token is the shortest thought that names something: here, the queue that looks longest. It
@@ -336,7 +338,7 @@ page.against_controls(runs)
 
 # %% [markdown]
 # The same decisions can be marked by the allocation score. It judges each step against the best
-# that was possible *in that step*, so it shows neither the fall in capacity nor the late pay.
+# that was possible *in that step*, so it ignores the delay, and need not fall with the capacity.
 
 # %% tags=["hide-input"]
 scores = {
@@ -365,7 +367,7 @@ page.table(
 # ## What this does not show
 #
 # We built this task, and tuned it so that PPO would learn. That PPO learns it is therefore no
-# evidence about the benchmark. The benchmark's models saw a whole warehouse's state and logs, and
+# evidence about the benchmark. Source C's models saw a whole warehouse's state and logs, and
 # ours sees one line. Our allocation score shares only a name and a bound with the published one,
 # and {doc}`published_figures` says what can be compared in spite of that.
 #
@@ -436,7 +438,7 @@ page.answer(ceiling.corrected, hint="No queue can be served faster than it fills
 #
 # All six steps are paid 70% at once. With a delay of 5, only the first is confirmed within the day,
 # and the rest is thrown away with the world. That makes (6 × 0.7 + 0.3) / 6. Outbound they would
-# count 0.9, and conclude that inbound is the harder task.
+# count 0.9, and blame the policy for the difference.
 
 # %%
 (world,) = Lockstep(Settings(environment="allocation_inbound", copies=1)).worlds

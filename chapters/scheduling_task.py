@@ -5,8 +5,8 @@
 # job goes next, and on which lane, when nobody says which lane suits what?
 #
 # The most urgent job should go, and its lane has to be found by trial. In our version, with the
-# default parameters, {term}`PPO` learns much of both, but a change of lanes costs it dearly,
-# because a job that is misrouted stays at the head of the line.
+# default parameters, {term}`PPO` learns much of both, and loses most of its reward for a while
+# when the lanes change.
 #
 # *Read first:* {doc}`allocation_task`, which has the same warehouse, day and late payment.
 
@@ -34,7 +34,7 @@ thought_length: Annotated[int, Field(ge=0, le=32)] = 1
 # %% [markdown]
 # ## What is published, and what is ours
 #
-# {ref}`Source C <source-c>` says less of scheduling than of allocation. This much is **published**:
+# Scheduling is the second task in {ref}`source C <source-c>`. This much is **published**:
 #
 # - Jobs are put on lanes, and the task is scored by a reward.
 # - *Outbound*, the lanes are for dispatch, and it is confirmed days later whether an order came on
@@ -45,6 +45,7 @@ thought_length: Annotated[int, Field(ge=0, le=32)] = 1
 #
 # All the rest is **reconstructed**: the four kinds of job, the three lanes, the rule that one lane
 # suits each kind, and every equation and constant. We borrow the intervals' names from allocation.
+# As there, the folded cell has the imports, and makes each direction's `settings`.
 
 # %% tags=["hide-input"]
 from collections import deque
@@ -130,8 +131,8 @@ page.figure(
 page.listing(worth_of_placement, SchedulingWorld._work)
 
 # %% [markdown]
-# The work is paid for as in {eq}`warehouse-pay` and {eq}`warehouse-reward`, by the same code. A
-# share $h$ of it comes $D$ steps late, and an invalid response has $I = 1$:
+# The work is paid for as in allocation, and by the same code. A share $h$ of it comes $D$ steps
+# late, and an invalid response has $I = 1$:
 #
 # $$
 # \begin{aligned}
@@ -301,7 +302,7 @@ page.ceilings_and_oracle(runs)
 page.against_controls(runs)
 
 # %% [markdown]
-# A placement is two decisions, and the reward mixes them. The run's {term}`outcomes <outcome>` keep
+# A placement is two decisions, and the reward mixes them. A run's {term}`outcomes <outcome>` keep
 # them apart.
 
 # %% tags=["hide-input"]

@@ -34,7 +34,8 @@ def flow_diagram(
     centred = {"ha": "center", "va": "center", "size": _TEXT_SIZE, "color": COLOURS["black"]}
     for title, (_, _, text) in boxes.items():
         x, y = centres[title]
-        box = FancyBboxPatch(tuple((x, y) - _BOX / 2), *_BOX, "round,pad=0,rounding_size=0.08")
+        corner = tuple(centres[title] - _BOX / 2)
+        box = FancyBboxPatch(corner, _BOX[0], _BOX[1], "round,pad=0,rounding_size=0.08")
         if title in hidden:
             box.set(facecolor="white", edgecolor=COLOURS["grey"], linestyle="--", linewidth=1.2)
         else:

@@ -17,7 +17,7 @@ from fidelity_lab.book.page.plots import COLOURS, learning_curves, legend, subpl
 from fidelity_lab.book.page.text import about_bands, count, say, table, verbatim
 from fidelity_lab.runs import Run, learning
 
-_NARROW = 5.6  # inches: the narrower a figure is drawn, the larger its text is shown
+_NARROW = 4.7  # inches: the narrower a figure is drawn, the larger its text is shown
 _BEFORE, _LAPSE, _AFTER = 12, 24, 24  # steps
 
 
@@ -76,7 +76,7 @@ def lapse(settings: Settings) -> None:
         return pd.DataFrame(facts).groupby("step").mean()
 
     steady, lapsed = play("oracle"), play("random")
-    drawn, panels = _two_panels(height=3.9)
+    drawn, panels = _two_panels(height=3.6)
     labels = {"reward": "Reward a step", "backlog": "Backlog"}
     for axes, (column, label) in zip(panels, labels.items(), strict=True):
         axes.plot(steady[column], "--", color=COLOURS["oracle"], label="Oracle")
@@ -135,12 +135,15 @@ def against_controls(runs: Mapping[str, Mapping[str, Sequence[Run]]]) -> None:
 
     `runs` holds each direction's runs, under the labels `PPO`, `Frozen` and `Oracle`.
     """
-    drawn, panels = _two_panels(height=5.0)
+    drawn, panels = _two_panels(height=4.8)
     for axes, (direction, groups) in zip(panels, runs.items(), strict=True):
         learning_curves(axes, groups)
-        axes.set(ylabel=f"Reward a step, {direction}")
+        means = np.concatenate([line.get_ydata() for line in axes.lines])
+        # The bands of a few seeds can be so wide that they would flatten the curves.
+        axes.set(ylabel=f"Reward, {direction}", ylim=(means.min() - 0.15, means.max() + 0.15))
     panels[0].set(xlabel="")
     legend(drawn)
+    seeds = len(groups["PPO"])
     above, below = (groups["PPO"][0].settings for groups in runs.values())
     figure(
         drawn,
@@ -148,7 +151,8 @@ def against_controls(runs: Mapping[str, Mapping[str, Sequence[Run]]]) -> None:
         caption=f"PPO between its two controls in `{above.environment}` (above) and "
         f"`{below.environment}` (below), on the `{above.schedule}` schedule with the "
         f"`{above.reward}` reward. Curves are smoothed over 9 steps, but never across a shift. "
-        + about_bands(len(groups["PPO"])),
+        + about_bands(seeds)
+        + (" The widest may run off the axes." if seeds > 1 else ""),
         alt="Two panels, one for each direction, of reward against the world step for PPO, the "
         "frozen policy and the oracle, with the shifts marked.",
     )
@@ -173,10 +177,10 @@ def _record_learning(ppo: Sequence[Run], frozen: Sequence[Run], oracle: Sequence
         f"In `{settings.environment}` (the `{settings.schedule}` schedule, "
         f"{count(settings.steps_per_configuration, 'step')} a configuration{dials}, "
         f"{count(len(ppo), 'seed')}), PPO {progress}. It ends `{first}` on "
-        f"{overall.before_shift:z.3f} a step, where the frozen policy earns {overall.start:z.3f} "
-        f"and the oracle {overall.oracle:z.3f}. At the shift to `{second}` its drop is "
+        f"{overall.before_shift:z.3f} a step and the oracle on {overall.oracle:z.3f}, while the "
+        f"frozen policy averages {overall.start:z.3f}. At the shift to `{second}` PPO's drop is "
         f"{interval(drops):+.3f} and the oracle's is {interval(oracle_drops):+.3f}, so the shift "
-        f"costs it {paired_difference(drops, oracle_drops):+.3f} beyond the oracle.",
+        f"costs PPO {paired_difference(drops, oracle_drops):+.3f} beyond the oracle.",
         brief=brief,
     )
 
