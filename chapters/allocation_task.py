@@ -228,8 +228,8 @@ page.lapse(settings["outbound"])
 #
 # Source C's intervals are this book's {term}`configurations <configuration>`, and the `short`
 # schedule runs through them in order. In `edi_spike` some lengths are shown as `?`, and in
-# `wms_drop` the capacity is halved. We also reorder the worths at each {term}`shift`, so that an
-# old habit becomes a wrong one. That is our choice, as are the `?` and the half.
+# `wms_drop` the capacity is halved. If there are several queues, another also becomes the best at
+# each {term}`shift`, so that an old habit turns into a wrong one. All three rules are our choice.
 
 # %% tags=["hide-input"]
 for direction, chosen in settings.items():
@@ -322,16 +322,18 @@ page.ceilings_and_oracle(runs)
 
 # %% [markdown]
 # The ceiling counts no cost for the backlog, which even the oracle pays. And it bounds only a
-# long-run mean: over a few steps, lucky arrivals or a stock left from before a shift can lift the
-# oracle's work above it.
+# long-run mean: the oracle can pass it for a while on lucky arrivals, or on stock and late pay
+# from before a shift.
 #
 # ## Does PPO learn it?
 #
 # As in {doc}`first_run`, we ask how much of the distance from the {term}`frozen policy` to the
-# oracle PPO has closed by the final fifth of the first configuration. Its *drop* is how much less
-# it earns in the first ten steps of the next, or in all of them if there are fewer. A shift also
-# changes what there is to earn, so we take off the oracle's own drop, seed by seed. A negative drop
-# is a rise.
+# oracle PPO has closed. All three are scored on the final fifth of the first configuration, since
+# a new world has no late pay to collect at first.
+#
+# A policy's *drop* is how much less it earns in the first ten steps of the next configuration, or
+# in all of them if there are fewer. A negative drop is a rise. A shift also changes what there is
+# to earn, so we take the oracle's drop from PPO's, seed by seed.
 
 # %%
 page.against_controls(runs)

@@ -184,8 +184,8 @@ for action, work, expected in [
 # neither the due dates nor the suitable lanes.
 #
 # The {term}`teacher` looks up the most urgent kind 30% of the time and the suitable lane 40% of the
-# time, and otherwise guesses. It names a kind in its thought, and then it either places that one or
-# chooses afresh.
+# time, and otherwise guesses. Its thought, unless it is empty, ends by naming a kind. Then it
+# either places that one or chooses afresh.
 
 # %% tags=["remove-input"]
 page.listing(SchedulingWorld.teacher_action)

@@ -110,3 +110,10 @@ def test_no_share_is_given_of_no_distance(shown):
     page.against_controls(runs)
     assert "too little distance" in shown[-1][2]["brief"]
     assert "delay 10" in shown[-1][2]["finding"]
+
+
+def test_pay_that_starts_late_does_not_pass_for_learning(shown):
+    dials = {"delayed_share": 1, "delay": 10}
+    runs = scripted_runs("allocation", 1, steps_per_configuration=12, task_options=dials)
+    page.against_controls({side: x | {"PPO": x["Frozen"]} for side, x in runs.items()})
+    assert shown[-1][2]["brief"] == "closes 0% (one seed) of the distance"

@@ -15,7 +15,7 @@ from fidelity_lab.book.page.claims import finding
 from fidelity_lab.book.page.figures import figure
 from fidelity_lab.book.page.plots import COLOURS, learning_curves, legend, subplots
 from fidelity_lab.book.page.text import about_bands, count, say, table, verbatim
-from fidelity_lab.runs import Run, learning
+from fidelity_lab.runs import Learning, Run, learning
 
 _NARROW = 4.7  # inches: the narrower a figure is drawn, the larger its text is shown
 _BEFORE, _LAPSE, _AFTER = 12, 24, 24  # steps
@@ -98,7 +98,7 @@ def lapse(settings: Settings) -> None:
     say(
         f"The lapse changes the total reward by {change.iloc[:back].sum():+z.2f} while it lasts, "
         f"and by {change.iloc[back:].sum():+z.2f} more in the {_AFTER} steps after the oracle is "
-        "back."
+        "back. Any late pay is counted where it lands."
     )
 
 
@@ -161,9 +161,9 @@ def against_controls(runs: Mapping[str, Mapping[str, Sequence[Run]]]) -> None:
 
 
 def _record_learning(ppo: Sequence[Run], frozen: Sequence[Run], oracle: Sequence[Run]) -> None:
-    settings, overall = ppo[0].settings, learning(ppo, frozen, oracle)
+    settings, overall = ppo[0].settings, _landmarks(ppo, frozen, oracle)
     first, second, *_ = (visit.label for visit in ppo[0].trace.occurrences)
-    found = [learning([a], [b], [c]) for a, b, c in zip(ppo, frozen, oracle, strict=True)]
+    found = [_landmarks([a], [b], [c]) for a, b, c in zip(ppo, frozen, oracle, strict=True)]
     by_oracle = [learning([c], [b], [c]) for b, c in zip(frozen, oracle, strict=True)]
     if all(each.oracle - each.start > settings.scale.margin for each in found):
         brief = f"closes {interval(each.closed for each in found):.0%} of the distance"
@@ -177,12 +177,18 @@ def _record_learning(ppo: Sequence[Run], frozen: Sequence[Run], oracle: Sequence
         f"In `{settings.environment}` (the `{settings.schedule}` schedule, "
         f"{count(settings.steps_per_configuration, 'step')} a configuration{dials}, "
         f"{count(len(ppo), 'seed')}), PPO {progress}. It ends `{first}` on "
-        f"{overall.before_shift:z.3f} a step and the oracle on {overall.oracle:z.3f}, while the "
-        f"frozen policy averages {overall.start:z.3f}. At the shift to `{second}` PPO's drop is "
+        f"{overall.before_shift:z.3f} a step, the frozen policy on {overall.start:z.3f} and the "
+        f"oracle on {overall.oracle:z.3f}. At the shift to `{second}` PPO's drop is "
         f"{interval(drops):+.3f} and the oracle's is {interval(oracle_drops):+.3f}, so the shift "
         f"costs PPO {paired_difference(drops, oracle_drops):+.3f} beyond the oracle.",
         brief=brief,
     )
+
+
+def _landmarks(ppo: Sequence[Run], frozen: Sequence[Run], oracle: Sequence[Run]) -> Learning:
+    """With the frozen policy scored on PPO's steps, or late pay would pass for learning."""
+    start = learning(frozen, frozen, oracle).before_shift
+    return learning(ppo, frozen, oracle)._replace(start=start)
 
 
 def _two_panels(height: float) -> Any:
