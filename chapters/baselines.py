@@ -281,8 +281,29 @@ page.finding(
 
 # %% [markdown]
 # Do not take a short time under the segment anchor for skill until you have looked at the frozen
-# policy's row. {doc}`published_figures` follows that up.
-#
+# policy's row. That anchor times a run against its own peak. A flat curve is near its peak almost
+# at once, while a learner that keeps improving has to wait for it.
+
+# %% tags=["hide-input"]
+if "frozen" in runs:
+    PROMPTLY = 5  # steps
+    quick = {
+        name: sum(t.steps <= PROMPTLY and not t.censored for t in s.adaptation.pooled)
+        for name, s in by_anchor["segment"].items()
+    }
+    windows = shifts * len(comparison.seeds)
+    task, schedule = map(page.plain, (example.settings.environment, example.settings.schedule))
+    page.finding(
+        "frozen-adapts",
+        "Under the segment anchor the frozen policy, which makes no update, is scored as adapted "
+        f"within {PROMPTLY} steps at {quick['frozen']} of {page.count(windows, 'shift')}, and "
+        f"`{reference}` at {quick[reference]} (*{task}*, *{schedule}* schedule, {seeds_used}). "
+        "Against the corrected ceiling, the frozen policy never adapts at "
+        f"{by_anchor['ceiling']['frozen'].adaptation.tally}.",
+        brief=f"near-perfect at {quick['frozen']} of {windows} shifts",
+    )
+
+# %% [markdown]
 # ## Do all four report the cap?
 #
 # It is **reported** that the original default {term}`ceiling` was about three times too high, and

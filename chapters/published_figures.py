@@ -1,13 +1,14 @@
 # %% [markdown]
-# # The published numbers, and what we can do with them
+# # The published figures, drawn again
 #
-# A book about reproducing a benchmark ought to end with the authors' table beside its own. We
-# cannot print that page. We do not have the paper's tables, its simulator or its trained models.
+# Skyfall AI's post ({ref}`source C <source-c>`) and {ref}`the fidelity notes <source-notes>` hold
+# eight figures and tables, and each makes a statement. Do those statements come true when we
+# rebuild the two warehouse tasks and draw the same figures from our own runs?
 #
-# What we have is a handful of numbers from a public post. We cannot regenerate them, but two of
-# them describe effects, and we can look for those effects in our own world.
+# The table below answers. Read its last column with each verdict: a result that we built into the
+# task tells you about our task, and is no evidence for theirs.
 #
-# *Read first:* {doc}`anchors`, and {doc}`baselines`, whose runs this chapter uses again.
+# *Read first:* {doc}`six_metrics`, {doc}`anchors` and {doc}`baselines`.
 
 # %% tags=["remove-cell"]
 from typing import Annotated
@@ -19,401 +20,686 @@ from pydantic import Field
 seeds: Annotated[int, Field(ge=1, le=100)] = 3
 # World steps between shifts.
 steps_per_configuration: Annotated[int, Field(ge=1, le=10_000)] = 120
-# The longest adaptation, in steps, that we call near-perfect.
+# The longest adaptation or lag, in steps, that we call near-perfect.
 near_perfect: Annotated[int, Field(ge=1, le=10_000)] = 5
-
-# %% [markdown]
-# ## Every number that we have
-#
-# All of them are **published** in the text of Skyfall AI's post ({ref}`source C <source-c>`). They
-# are the post's figures, and are not known to be the paper's. We had only the paper's abstract
-# ({ref}`source A <source-a>`).
-#
-# The post gives two language models an allocation task with three *intervals*, here meaning
-# stretches between {term}`shifts <shift>`. Both models are frozen: they act, and never learn. It
-# also reports on {term}`PPO` and on methods for continual learning.
+# Your own frozen runs, to draw beside ours: run folders, or sweeps' folders.
+frozen_runs: Annotated[list[str], Field(max_length=500)] = []
 
 # %% tags=["hide-input"]
+import itertools
+import textwrap
+
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
+from fidelity.metrics import Trace, detection_lag, reward_drop, score, window_means
+from fidelity.statistics import Interval, interval, summarise, time_ratio
 from fidelity_lab.book import page, published
+from fidelity_lab.book.verdicts import Check, against_ceiling, judge
+from fidelity_lab.runs import read_frozen_runs, replication_runs
 
-models = published.FROZEN_MODELS
-rows = []
-for name, model in models.items():
-    scores = ", ".join(f"{x:.3f}" for x in model.allocation_scores)
-    rows += [
-        [f"{name}: allocation scores", scores, "Redraw them"],
-        [
-            f"{name}: gap in the last interval",
-            model.last_gap,
-            "Redraw it, and check it by addition",
-        ],
-        [f"{name}: adaptation speed", model.adaptation_speed, "Test it on our frozen policy"],
-    ]
-    if model.last_mean_reward is not None:
-        rows.append([f"{name}: last mean reward", model.last_mean_reward, "Only quote it"])
-for task, percent in published.PPO_GAP_CLOSED.items():
-    rows.append([f"PPO: gap closed, {task}", f"{percent:g}%", "Show our nearest measure"])
-rows += [
-    ["PPO: steps to adapt", published.PPO_ADAPTATION, "Compare a ratio of times"],
-    ["Best continual method: steps to adapt", published.BEST_CONTINUAL_ADAPTATION, "Likewise"],
-]
+yours, notes = read_frozen_runs(frozen_runs, steps_per_configuration)
+ours = replication_runs(seeds, steps_per_configuration)
+results = judge(ours, near_perfect)
+
+STATEMENTS = {
+    "flat": (
+        "A frozen model's score is flat, and it adapts in 1 step",
+        "Partly. It cannot climb, but a shift could move it",
+    ),
+    "gap": ("It leaves a gap that it never closes", "Yes. Its teacher was poor"),
+    "shape": (
+        "Other habits find the best queue no more often",
+        "Yes. We set the habits, and hid the worths",
+    ),
+    "lag": ("Lag is near 0 if reward comes soon, and long if late", "Yes. We set the delays"),
+    "decay": (
+        "On scheduling its reward falls, and more so inbound",
+        "Partly. We block lanes, and send more jobs inbound",
+    ),
+    "learning": ("PPO closes nearly all of the gap", "No, though we made the tasks learnable"),
+    "adaptation": ("The best continual method takes about half of PPO's time", "No"),
+    "cap": (
+        "All four families report the cap, and recovery is 1 where adaptation is",
+        "The cap, no. The recovery is arithmetic",
+    ),
+}
+size = f"{page.count(seeds, 'seed')}, {page.count(steps_per_configuration, 'step')} a configuration"
 page.table(
-    pd.DataFrame(rows, columns=["Quantity", "Their value", "What this book can do"], dtype=object),
-    "their-numbers",
-    caption="Skyfall AI's published numbers (source C). None was measured by this book.",
-    formats="g",
+    pd.DataFrame(
+        [[said, results[name].verdict, built] for name, (said, built) in STATEMENTS.items()],
+        columns=["Their statement", "On our runs", "Did we build it in?"],
+    ),
+    "verdicts",
+    caption=f"The eight statements, tested on our tasks under the `short` schedule ({size}).",
 )
+if notes:
+    page.notice(f"Your runs are drawn, and enter no verdict. {page.plain(' '.join(notes))}")
 
 # %% [markdown]
-# ## Their scores and gaps, redrawn
+# ## The runs, and the rules
+#
+# In *allocation*, a policy shares a capacity among four queues, of which one is worth most. In
+# *scheduling*, it puts urgent jobs on the lanes that suit them. Each has an outbound version and an
+# inbound one, which pays later. A run goes through three {term}`configurations <configuration>`:
+# `normal`, then `edi_spike`, in which data goes missing, then `wms_drop`, in which capacity falls.
+# That outline is **published**. Every size, delay and formula is **reconstructed**.
+#
+# The post runs two frontier models frozen: they act, and never learn. We have two stand-ins.
+# `frozen` is our {term}`frozen policy`, and `cold` is the same model sampled at a temperature of
+# 0.3, so that it keeps to its favourite answers. We read the post's text and not its pictures, so
+# our figures share its subjects and may not share its look. Its numbers are marked *theirs*.
+#
+# Each statement has a rule, made of conditions on 95% {term}`intervals <interval>` over seeds. A
+# condition is met if its whole interval meets it, and fails if none of the interval does. The
+# statement *reproduces* if every condition is met, *does not reproduce* if any fails, and is
+# otherwise *unsettled*. The thresholds are round numbers that the post's own figures meet, chosen
+# without looking at our runs.
 
 # %% tags=["hide-input"]
-figure, (left, right) = page.subplots(1, 2, height=3.1, width_ratios=[3, 2], sharey=True)
-for place, (name, model) in enumerate(models.items()):
-    colour, last = page.COLOURS[("sky", "grey")[place]], model.allocation_scores[-1]
-    places = np.arange(1, 4) + 0.42 * (place - 0.5)
-    bars = left.bar(places, model.allocation_scores, 0.4, color=colour, label=name)
-    left.bar_label(bars, fmt="%.3f", size=8.5, padding=2)
-    bar = right.bar(name, last, 0.6, color=colour)
-    right.bar_label(bar, fmt="%.3f", size=8.5, label_type="center", color="black")
-    bar = right.bar(name, model.last_gap, 0.6, last, color="white", edgecolor="0.3", label="Gap")
-    right.bar_label(bar, fmt="%.3f", size=8.5, label_type="center")
-left.set(title="Score in each interval", xlabel="Interval", ylabel="Allocation score")
-left.set(xticks=[1, 2, 3], ylim=(0, 1.05))
-right.set(title="Last interval: score and gap")
-figure.suptitle("Published by Skyfall AI (source C), and not measured here", size=10, weight="bold")
-page.legend(figure)
-page.figure(
-    figure,
-    "their-scores",
-    caption="Their numbers, redrawn from the text of source C: two frozen language models on an "
-    "allocation task. We have no seeds or error bars for them.",
-    alt="Bars of two frozen models' published scores in three intervals, and of each last score "
-    "with its gap stacked on top.",
+STAND_INS, FAMILIES = ["frozen", "cold"], ["ppo", "ppo_her", "ppo_ewc", "ppo_lcm"]
+COLOURS = page.COLOURS | {"cold": page.COLOURS["sky"], "late": page.COLOURS["black"]}
+theirs = {f"theirs: {name}": model for name, model in published.MODELS.items()}
+yours = {task: {f"yours: {x}": runs for x, runs in held.items()} for task, held in yours.items()}
+spare = itertools.cycle(page.COLOURS[x] for x in ("red", "orange", "purple", "green"))
+COLOURS |= dict(zip(sorted({x for held in yours.values() for x in held}), spare, strict=False))
+about_bars = "Hatched bars are source C's numbers. " + (
+    f"Ours are means with 95% intervals ({size})." if seeds > 1 else f"Ours: {size}."
 )
-sums = " and ".join(f"{m.allocation_scores[-1] + m.last_gap:.3f}" for m in models.values())
-page.say(f"Add each model's last score to its gap, and you get {sums}.")
+
+
+def policies(task: str, names: list[str] = STAND_INS) -> dict[str, list]:
+    """Some of our policies on a task, and then yours."""
+    return {name: ours[task][name] for name in names} | yours[task]
+
+
+def short(label: str) -> str:
+    """A label that fits a figure. The end of a model's name is what tells it from another."""
+    label = " ".join("".join(c if c.isprintable() else " " for c in label).split())
+    return textwrap.fill(label if len(label) <= 40 else f"{label[:14]}…{label[-22:]}", 22)
+
+
+def panels(rows: int, columns: int, height: float, **options: object) -> tuple[Figure, np.ndarray]:
+    figure, grid = page.subplots(rows, columns, height, squeeze=False, **options)
+    figure.set_figwidth(5.4)  # narrow, so that its text is large on a phone
+    return figure, grid
+
+
+def bars(drawn: dict[str, dict], columns: int = 2, digits: int = 2, top: float = 1) -> Figure:
+    """A panel for each title and a bar for each name: an interval, or a number of theirs."""
+    names = list(dict.fromkeys(name for values in drawn.values() for name in values))
+    rows, pitch = -(-len(drawn) // columns), 0.32 if any("\n" in short(x) for x in names) else 0.22
+    figure, grid = panels(rows, columns, rows * (0.6 + pitch * len(names)), sharey=True)
+    for axes, (title, values) in zip(grid.flat, drawn.items(), strict=True):
+        means = {name: getattr(value, "mean", value) for name, value in values.items()}
+        ends = [x for x in means.values() if not isinstance(x, str)]
+        least, most = min(0, *ends), max(top, *ends)
+        for name, mean in means.items():
+            place, value, end = names.index(name), values[name], 0
+            if isinstance(value, Interval):
+                axes.barh(place, mean, 0.7, color=COLOURS[name])
+                end = max(0, mean)
+                if value.low is not None:
+                    ends = np.clip([value.low, value.high], least, 1.1 * most)
+                    axes.plot(ends, [place] * 2, color="black", linewidth=1)
+                    end = max(0, ends[1])
+            elif not isinstance(value, str):
+                end = axes.barh(place, mean, 0.7, fc="white", ec="0.4", hatch="////")[0].get_width()
+            text = mean if isinstance(mean, str) else f"{mean:z.{digits}f}"
+            axes.annotate(
+                text, (end, place), (3, 0), textcoords="offset points", va="center", size=9
+            )
+        axes.set(title=title, xlim=(least, (1.2 + 0.14 * columns) * most))
+    grid[0, 0].set_yticks(range(len(names)), map(short, names))
+    grid[0, 0].set_ylim(len(names) - 0.4, -0.6)
+    return figure
+
+
+def measured(name: str, check: int) -> Interval | None:
+    return results[name].checks[check].measured
+
+
+def report(name: str, where: str, numbers: str) -> None:
+    result = results[name]
+    why = f", because {result.reason}" if result.reason else ""
+    page.finding(
+        f"published-{name}",
+        f"**{result.verdict.capitalize()}** on {where} (`short` schedule, {size}){why}. {numbers}",
+        brief=result.verdict,
+    )
+
 
 # %% [markdown]
-# So these gaps look like distances from a perfect allocation score. Our {term}`performance gap` is
-# a distance in reward, which is another scale, and the two cannot be set side by side.
+# ## 1. A flat score
 #
-# We could make up a {term}`trace` with these means, score it, and get these gaps back. That would
-# prove nothing, since the answer would be in the input. The useful thing in the figure is its
-# shape: neither model ever improves. Yet both have an adaptation speed of 1, the best there is.
+# A step's *allocation score* is the worth that was served, as a share of the most that could have
+# been. The name and the bound of 1 are **published**, and the formula is **reconstructed**. The
+# post finds it flat across the {term}`shifts <shift>`, with an {term}`adaptation` time of 1.
 #
-# ## Can a policy that learns nothing adapt at once?
+# *Rule:* for both stand-ins, each later configuration's mean score is within 0.05 of the first's,
+# and the mean adaptation time under the segment {term}`anchor` is at most `near_perfect`.
+
+# %% tags=["hide-input"]
+frozen = policies("allocation_outbound")
+labels = [visit.label for visit in frozen["frozen"][0].trace.occurrences]
+drawn = {
+    f"Score in {label}": {x: model.allocation.allocation_scores[i] for x, model in theirs.items()}
+    | {x: interval(run.scores[i] for run in runs) for x, runs in frozen.items()}
+    for i, label in enumerate(labels)
+}
+drawn["Steps to adapt"] = {x: model.allocation.adaptation_speed for x, model in theirs.items()} | {
+    x: interval(summarise([run.scored for run in runs]).adaptation.seed_means)
+    for x, runs in frozen.items()
+}
+page.figure(
+    bars(drawn),
+    "flat",
+    caption="Frozen models on outbound allocation: the mean allocation score in each "
+    f"configuration, and the steps that it takes to adapt. {about_bars}",
+    alt="Four panels of bars, one bar for each frozen model: three of scores, and one of times.",
+)
+report(
+    "flat",
+    "`allocation_outbound`",
+    f"From `normal`, the score of `frozen` moves by {measured('flat', 0):+.3f} in `edi_spike` and "
+    f"{measured('flat', 1):+.3f} in `wms_drop`, and that of `cold` by {measured('flat', 3):+.3f} "
+    f"and {measured('flat', 4):+.3f}. Their mean adaptation times are {measured('flat', 2):.1f} "
+    f"and {measured('flat', 5):.1f}, against a limit of {near_perfect}.",
+)
+
+# %% [markdown]
+# A time of 1 is no sign of skill. The segment anchor asks when the {term}`running mean` nears its
+# own peak, and a flat curve is at its peak from the start. {doc}`baselines` times a frozen policy
+# against PPO in just this way.
 #
-# Under the segment {term}`anchor`, {term}`adaptation` is the first step at which the
-# {term}`running mean` $m_k$ comes near its own peak in the {term}`window`:
+# ## 2. A gap that stays
+#
+# The {term}`performance gap` is the bound less the mean of a configuration's last fifth. Each of
+# the post's two gaps adds up to 1 with its score, so we too measure from a score of 1.
+#
+# *Rule:* both stand-ins end `wms_drop` with a gap over 0.05.
+
+# %% tags=["hide-input"]
+gaps = {x: model.allocation.last_gap for x, model in theirs.items()}
+gaps |= {x: interval(run.gap for run in runs) for x, runs in frozen.items()}
+page.figure(
+    bars({"Gap in the third configuration": gaps}, columns=1, digits=3, top=0.5),
+    "gap",
+    caption="How far each frozen model ends from a perfect allocation score, on outbound "
+    f"allocation. {about_bars}",
+    alt="A bar for each frozen model's gap.",
+)
+report(
+    "gap",
+    "`allocation_outbound`",
+    f"The last gap is {gaps['frozen']:.3f} for `frozen` and {gaps['cold']:.3f} for `cold`.",
+)
+
+# %% [markdown]
+# Our stand-ins copied a teacher that knows nothing of what a queue is worth. The size of their gap
+# is our choice, and says nothing about a frontier model's.
+#
+# ## 3. Habits
+#
+# The post describes each model's habits with three numbers. Say that a decision gives queue $i$ a
+# share $s_i$ of the capacity, and that $F$ is the set of queues that tie for the largest share. Our
+# **reconstructed** measures are the means, over all decisions, of
 #
 # $$
-# k^* = \min \bigl\{ k : m_k \ge \alpha \max_j m_j \bigr\}, \qquad \alpha = 0.9.
-# $$ (published-adaptation)
+# \begin{aligned}
+# \text{queues used} &= \#\{i : s_i > 0\}, \\
+# \text{largest share} &= \max_i s_i, \\
+# \text{hit} &= \frac{[\text{best queue} \in F]}{\# F}.
+# \end{aligned}
+# $$ (published-habits)
 #
-# This definition is **published** ({ref}`source B <source-b>`). Nothing in
-# {eq}`published-adaptation` asks whether the peak is any good.
-
-# %% tags=["remove-input"]
-from fidelity.metrics import Trace, formulas, running_means, score, settled_tail
-from fidelity.statistics import interval
-
-page.listing(formulas.segment_adaptation)
-
-# %% [markdown]
-# Take a policy that earns 0.2 on every step. Its running mean is at its peak from the start, so
-# $k^* = 1$. Now take one that earns 0.2, 0.6, 1 and 1. Its running means are 0.2, 0.4, 0.6 and 0.7,
-# and only the last reaches $0.9 \times 0.7 = 0.63$. It is never worse than the first policy, and it
-# is scored four times slower.
+# The bracket is 1 if true and 0 if not. An invalid answer scores 0 on all three. Weights of 2, 2, 1
+# and 0 use three queues, with a largest share of 0.4. In outbound `normal` the second queue is the
+# best, and it ties with the first, so the hit is a half. The world records {eq}`published-habits`
+# at each step:
 
 # %%
-assert formulas.segment_adaptation(running_means([0.2, 0.2, 0.2, 0.2])) == 1
-assert formulas.segment_adaptation(running_means([0.2, 0.6, 1.0, 1.0])) == 4
+from fidelity.settings import Settings
+from fidelity.tasks import Lockstep, format_response
+
+world = Lockstep(Settings(environment="allocation_outbound", copies=1))
+(step,) = world.step([format_response("standard=2 express=2 bulk=1 returns=0", "")])
+
+assert step.outcome.queues_used == 3
+assert step.outcome.largest_share == 0.4
+assert step.outcome.hit == 0.5
 
 # %% [markdown]
-# That is arithmetic. Real rewards are noisy, so does it happen on a real run? Our
-# {term}`frozen policy` is a language model that gets no updates, as theirs were. Here is every
-# shift of every seed, for it and for the other policies.
+# *Rule:* the stand-ins' hit rates are within 0.05 of each other. Unless their largest shares differ
+# by more than 0.05, we have no two habits to compare, and the statement is unsettled.
 
 # %% tags=["hide-input"]
-from fidelity.statistics import effect, summarise, time_ratio
-from fidelity_lab.runs import Run, learning, on_the_suite
-
-comparison = on_the_suite(seeds, steps_per_configuration)
-runs, example = comparison.runs, comparison.runs["ppo"][0]
-nominal = {label: ceiling.nominal for label, ceiling in example.ceilings().items()}
-conventions = {
-    "segment anchor": {"anchor": "segment", "upper_bound": example.bounds()},
-    "corrected ceiling": {"anchor": "ceiling", "upper_bound": example.bounds()},
-    "nominal ceiling": {"anchor": "ceiling", "upper_bound": nominal},
+HABITS = {"queues_used": "Queues used", "largest_share": "Largest share", "hit": "Hit rate"}
+drawn = {
+    title: {x: getattr(model, habit) for x, model in theirs.items()}
+    | {x: interval(run.habit(habit) for run in runs) for x, runs in frozen.items()}
+    for habit, title in HABITS.items()
 }
-summaries = {
-    target: {name: summarise([r.trace for r in group], **chosen) for name, group in runs.items()}
-    for target, chosen in conventions.items()
-}
-on_seeds = page.count(seeds, "seed")
-
-figure, panels = page.subplots(1, 2, height=3.5, sharex=True, sharey=True)
-for axes, target in zip(panels, ["segment anchor", "corrected ceiling"], strict=True):
-    axes.axvspan(0.8, near_perfect * 1.08, color="0.92", linewidth=0, label="Near-perfect")
-    for place, name in enumerate(runs):
-        steps, censored = np.array(summaries[target][name].adaptation.pooled).T
-        heights, ended = place + np.linspace(-0.33, 0.33, len(steps)), censored == 0
-        style = {"color": page.COLOURS[name], "markersize": 3.5, "linestyle": ""}
-        axes.plot(steps[ended], heights[ended], marker="o", **style)
-        axes.plot(steps[~ended], heights[~ended], marker=">", fillstyle="none", **style)
-    for edge in np.arange(len(runs) - 1) + 0.5:
-        axes.axhline(edge, color="0.8", linewidth=0.5)
-    axes.plot([], [], ">", color="0.3", fillstyle="none", label="Not within the window")
-    axes.set(title=f"Against the {target}", xlabel="Steps to adapt (log scale)", xscale="log")
-    axes.set_xlim(0.8, steps_per_configuration * 1.3)
-    ticks = [x for x in (1, 3, 10, 30, 100, 1000, 10_000) if x <= steps_per_configuration]
-    axes.set_xticks(ticks, map(str, ticks))
-    axes.minorticks_off()
-panels[0].set_yticks(range(len(runs)), runs)
-panels[0].invert_yaxis()
-page.legend(figure)
 page.figure(
-    figure,
-    "our-adaptation-times",
-    caption=f"Our adaptation times: one mark for each shift, over {on_seeds}. Left is faster. "
-    "The same runs are timed against their own peak (left panel) and against half the corrected "
-    "ceiling (right panel).",
-    alt="Two panels of dots showing each policy's adaptation times under the two anchors.",
+    bars(drawn, columns=3),
+    "shape",
+    caption="How each frozen model spreads the capacity on allocation (ours outbound), and how "
+    f"often it favours the best queue. A blind choice among four hits 0.25. {about_bars}",
+    alt="Three panels of bars: each frozen model's queues used, largest share and hit rate.",
+)
+report(
+    "shape",
+    "`allocation_outbound`",
+    f"The stand-ins' largest shares differ by {results['shape'].premises[0].measured:.3f}. The hit "
+    f"rate of `cold`, less that of `frozen`, is {measured('shape', 0):+.3f}.",
 )
 
 # %% [markdown]
-# To check "learns nothing" as well, we measure each policy's *gain* within a window: its mean
-# reward over the last fifth of the steps, less that over the first fifth.
-
+# We gave one model two temperatures, so any difference in habit is of our making. It is no
+# evidence that real models differ.
+#
+# ## 4. Detection lag
+#
+# The post reports a *reward drop* and a *detection lag* at each shift, and defines neither. Ours
+# are **reconstructed**. Let $b$ and $a$ be the mean rewards over the last fifth of the
+# configurations before and after the shift, and let $r_0, r_1, \dots$ be the rewards after it:
+#
+# $$
+# \begin{aligned}
+# \text{drop} &= b - a, \\
+# \text{lag} &= \min \{ k : r_k \le b - \text{drop}/2 \}.
+# \end{aligned}
+# $$ (published-drop-and-lag)
+#
+# A drop within the task's {term}`margin` leaves nothing to detect, so it has no lag. Note that
+# {eq}`published-drop-and-lag` times the reward. It cannot tell whether the model noticed.
 
 # %% tags=["hide-input"]
-def gain(run: Run) -> float:
-    windows = [run.trace.rewards[start:stop] for _, start, stop in run.trace.occurrences[1:]]
-    fifth = settled_tail(steps_per_configuration)
-    return np.mean([rewards[-fifth:].mean() - rewards[:fifth].mean() for rewards in windows])
+page.listing(reward_drop, detection_lag)
+
+# %% [markdown]
+# Take five steps at 0.75, and then 0.75, 0.625, 0.375, 0.25 and 0.25. The drop is 0.5, so we wait
+# for a reward of 0.5 or less. Two steps go by first.
+
+# %%
+before, after = [0.75] * 5, [0.75, 0.625, 0.375, 0.25, 0.25]
+
+assert reward_drop(before, after) == 0.5
+assert detection_lag(before, after) == 2
+assert detection_lag(before, before) is None
+
+# %% [markdown]
+# In the post, a decision's outcome is known only days later. Our tasks pay most of it at once, so
+# we add `late`: the frozen policy with `delayed_share` at 1.
+#
+# *Rule:* at the second shift, the lag of `late` is at most `near_perfect` outbound, and longer
+# inbound. Both directions must have a drop. "Longer" is generous, but one of the post's own two
+# models goes only from 0 to 1.
+
+# %% tags=["hide-input"]
+DIRECTIONS = ("outbound", "inbound")
 
 
-segment = summaries["segment anchor"]
-gains = {name: interval(map(gain, group)) for name, group in runs.items()}
-quick = {
-    name: sum(t.steps <= near_perfect and not t.censored for t in s.adaptation.pooled)
-    for name, s in segment.items()
+def mean_lag(runs: list, shift: int) -> str:
+    lags = [run.lags[shift] for run in runs if run.lags[shift] is not None]
+    some = f" ({len(lags)} of {len(runs)})" if len(lags) < len(runs) else ""
+    return f"{np.mean(lags):.1f}{some}" if lags else "none"
+
+
+figure, grid = panels(2, 2, 4, sharex=True, sharey=True)
+rows = []
+for row, direction in zip(grid, DIRECTIONS, strict=True):
+    rows += [[direction, x, None, None, None, m.lags[direction]] for x, m in theirs.items()]
+    for name, runs in policies(f"allocation_{direction}", [*STAND_INS, "late"]).items():
+        rows.append([direction, name])
+        for shift, (label, start, stop) in enumerate(runs[0].trace.occurrences[1:]):
+            near = np.arange(-min(4, stop - start), min(10, stop - start))
+            curves = [run.trace.rewards[start + near] for run in runs]
+            page.band(row[shift], near, curves, short(name), COLOURS[name], marker=".")
+            row[shift].axvline(-0.5, color="0.7", linewidth=0.8, zorder=0)
+            row[shift].set(title=f"{direction.capitalize()}, {label}")
+            rows[-1] += [np.mean([run.drops[shift] for run in runs]), mean_lag(runs, shift)]
+    row[0].set(ylabel="Reward a step")
+for axes in grid[1]:
+    axes.set(xlabel="Steps since the shift", xticks=range(-4, 10, 2), xlim=(-4.5, 9.5))
+means = np.concatenate(
+    [x.get_ydata() for a in figure.axes for x in a.lines if x.get_marker() == "."]
+)
+grid[0, 0].set_ylim(min(0, means.min()) - 0.02, means.max() + 0.1)
+page.legend(figure, columns=3)
+page.figure(
+    figure,
+    "lag",
+    caption="Frozen policies' reward around each shift on allocation. The vertical line is the "
+    f"shift. `late` is `frozen` with all of its pay delayed. {page.about_bands(seeds)}",
+    alt="Reward against steps since the shift, in a panel for each direction and each shift.",
+)
+page.table(
+    pd.DataFrame(
+        [[f"{name}, {direction}", *values] for direction, name, *values in rows],
+        columns=["Policy", "Drop 1", "Lag 1", "Drop 2", "Lag 2"],
+    ),
+    "lags",
+    caption=f"Mean reward drop and detection lag at the first and second shifts ({size}). Brackets "
+    "count the seeds that had a drop, if not all did. The post's outbound lags name no shift.",
+    formats=".2f",
+)
+late = [ours[f"allocation_{direction}"]["late"] for direction in DIRECTIONS]
+report(
+    "lag",
+    "`allocation_outbound` and `allocation_inbound`",
+    "With the whole reward delayed, at the second shift: "
+    + "; ".join(
+        f"{direction}, a delay of {runs[0].run.settings.options.delay} steps gives a drop of "
+        f"{premise.measured:.3f} and a mean lag of {mean_lag(runs, 1)}".replace(
+            "a mean lag of none", "no lag"
+        )
+        for direction, runs, premise in zip(DIRECTIONS, late, results["lag"].premises, strict=True)
+    )
+    + ".",
+)
+
+# %% [markdown]
+# A reward that is paid $d$ steps late cannot show a shift for $d$ steps, whoever earns it. So
+# here the lag measures the warehouse. It does not explain why the post's two models differ so much
+# on one task.
+#
+# ## 5. Decay on scheduling
+#
+# The post draws reward over eight windows. We cut a run into eight nearly equal parts, and call the
+# share of the first one's reward that the last has lost the *fall* (**reconstructed**).
+#
+# *Rule:* for both stand-ins, the fall is over 10% in each direction, and greater inbound.
+
+# %% tags=["hide-input"]
+figure, grid = panels(1, 2, 2.9, sharey=True)
+falls = {}
+for axes, direction in zip(grid.flat, DIRECTIONS, strict=True):
+    falls[direction] = {x: model.falls[direction] for x, model in theirs.items()}
+    for name, runs in policies(f"scheduling_{direction}").items():
+        curves = [window_means(run.trace.rewards) for run in runs]
+        page.band(
+            axes, np.arange(len(curves[0])) + 1, curves, short(name), COLOURS[name], marker="."
+        )
+        shares = [run.fall for run in runs]
+        falls[direction][name] = "no reward to lose" if None in shares else interval(shares)
+    axes.set(title=direction.capitalize(), xlabel="Window", xticks=range(1, 9))
+means = np.concatenate([line.get_ydata() for axes in figure.axes for line in axes.lines])
+grid[0, 0].set(ylabel="Reward a step", ylim=(min(0, means.min()) - 0.02, means.max() + 0.1))
+page.legend(figure, columns=3)
+page.figure(
+    figure,
+    "decay",
+    caption="Frozen policies' mean reward on scheduling, in windows that span all three "
+    f"configurations. The post's text gives no curve. {page.about_bands(seeds)}",
+    alt="Two panels, outbound and inbound, of each frozen policy's reward in each window.",
+)
+page.table(
+    pd.DataFrame(falls).rename(columns=str.capitalize).rename_axis("Policy"),
+    "falls",
+    caption=f"The share of reward lost on scheduling. Ours is from first window to last ({size}). "
+    "The post's 0.21 is a dip that partly recovers.",
+    formats=".2f",
+)
+extra = {"frozen": measured("decay", 2), "cold": measured("decay", 5)}
+report(
+    "decay",
+    "`scheduling_outbound` and `scheduling_inbound`",
+    " ".join(
+        f"For `{x}` the fall is {falls['outbound'][x]:.0%} outbound and {falls['inbound'][x]:.0%} "
+        f"inbound, which differ by {extra[x]:+.0%}."
+        for x in STAND_INS
+        if extra[x]
+    ),
+)
+
+# %% [markdown]
+# A frozen policy does not get worse. Its world does: the right lanes change, lanes are blocked, and
+# jobs that it failed to place grow late.
+#
+# ## 6. What learning closes
+#
+# The post does not say where the gap that PPO closes begins or ends. Our **reconstructed** share
+# runs from the frozen policy's gap in the last configuration to the {term}`oracle`'s. Scheduling's
+# gap is in reward, from the corrected {term}`ceiling`.
+#
+# *Rule:* PPO closes over 90% on each of the four tasks.
+
+# %% tags=["hide-input"]
+drawn = {
+    task.replace("_", ", ").capitalize(): {
+        name: interval(run.gap for run in runs)
+        for name, runs in policies(task, ["oracle", "ppo", *STAND_INS]).items()
+    }
+    for task in ours
 }
-frozen, ppo = segment["frozen"], segment["ppo"]
-windows = len(frozen.adaptation.pooled)
+outbound = {x: model.allocation.last_gap for x, model in theirs.items()}
+drawn["Allocation, outbound"] = outbound | drawn["Allocation, outbound"]
+least, most = published.SCHEDULING_GAPS
+page.figure(
+    bars(drawn, top=0.6),
+    "learning",
+    caption=f"The gap left in the last configuration; shorter is better. {about_bars} Its frozen "
+    f"models' gaps on scheduling run from {least} to {most}.",
+    alt="A panel of bars for each task: the gaps of the oracle, PPO and the frozen models.",
+)
+shares = {task: measured("learning", i) for i, task in enumerate(ours)}
+closed = (f"{x:.0%} on `{task}`" if x else f"no share on `{task}`" for task, x in shares.items())
+posted = " and ".join(f"{x:g}% on {task}" for task, x in published.PPO_GAP_CLOSED.items())
+report("learning", "the four tasks", f"PPO closes {', '.join(closed)}. Theirs: {posted}.")
+
+# %% [markdown]
+# This is a hard test. By the last configuration our PPO has had to unlearn two earlier answers,
+# and the post may have measured somewhere else.
+#
+# ## 7. Half the time
+#
+# The post names neither its best continual method nor its anchor. We time our three methods on the
+# allocation score under the segment anchor. On each seed we divide a method's mean time by PPO's,
+# and we average the logarithms, so that twice as fast and twice as slow cancel.
+#
+# *Rule:* the least of the three ratios lies between a third and two thirds.
+
+# %% tags=["hide-input"]
+families = {name: ours["allocation_outbound"][name] for name in FAMILIES}
+times = {x: summarise([run.scored for run in runs]).adaptation for x, runs in families.items()}
+posted = {
+    "theirs: PPO": published.PPO_ADAPTATION,
+    "theirs: best method": published.BEST_CONTINUAL_ADAPTATION,
+}
+steps = posted | {name: interval(each.seed_means) for name, each in times.items()}
+earned = dict.fromkeys(posted, "not given")
+earned |= {x: interval(np.mean(run.scores) for run in runs) for x, runs in families.items()}
+page.figure(
+    bars({"Steps to adapt": steps, "Mean score": earned}),
+    "adaptation",
+    caption="Each family's mean adaptation time on outbound allocation, beside its mean allocation "
+    f"score. Their steps are not our steps, so compare ratios. {about_bars}",
+    alt="Two panels of bars: each family's adaptation time, and its mean score.",
+)
+ratios = {name: time_ratio(times[name], times["ppo"]) for name in FAMILIES[1:]}
+each = (f"{x:.2f} for `{name}`" if x else f"unknown for `{name}`" for name, x in ratios.items())
+report(
+    "adaptation",
+    "`allocation_outbound`",
+    f"As a multiple of PPO's, the time is {', '.join(each)}. Theirs: "
+    f"{published.BEST_CONTINUAL_ADAPTATION / published.PPO_ADAPTATION:.2f}.",
+)
+
+# %% [markdown]
+# Read the two panels together. A method that learns less reaches its own peak sooner, so a shorter
+# time is good news only if the score beside it is no lower.
+#
+# ## 8. Everyone at the cap
+#
+# This one is **reported** in the notes. Under the ceiling anchor, with a ceiling that was set too
+# high, all four families reported the *cap*: their times were {term}`censored` at the window's
+# length. Our uncorrected ceiling is the nominal one.
+#
+# *Rule:* against it, over 90% of the families' adaptations are capped. And against either ceiling,
+# over 90% of the adaptations of 1 come with a {term}`recovery` of 1.
+
+# %% tags=["hide-input"]
+drawn, tallies = {}, {}
+for kind in ("nominal", "corrected"):
+    both = {name: against_ceiling(runs, kind) for name, runs in families.items()}
+    for i, metric in enumerate(["Adaptation", "Recovery"]):
+        drawn[f"{metric}, {kind}"] = {x: interval(pair[i].seed_means) for x, pair in both.items()}
+    tallies[kind], _ = against_ceiling([run for runs in families.values() for run in runs], kind)
+figure = bars(drawn, digits=1, top=steps_per_configuration)
+for axes in figure.axes:
+    axes.axvline(steps_per_configuration, color="0.5", linewidth=0.8, linestyle="--", zorder=0)
+page.figure(
+    figure,
+    "cap",
+    caption="Mean steps to adapt and to recover on outbound allocation, under the ceiling anchor "
+    f"with each ceiling ({size}). The dashed line is the cap, at which a time that never ended is "
+    "counted." + " Black lines are 95% intervals." * (seeds > 1),
+    alt="Four panels of bars: each family's adaptation and recovery against the two ceilings.",
+)
+agreed = measured("cap", 1)
+report(
+    "cap",
+    "`allocation_outbound`",
+    f"Against the nominal ceiling {tallies['nominal'].tally} adaptations are capped, and against "
+    f"the corrected one {tallies['corrected'].tally}. "
+    + (
+        f"Of the adaptations of 1, {agreed:.0%} come with a recovery of 1."
+        if agreed
+        else "No adaptation is 1."
+    ),
+)
+ceilings = families["ppo"][0].run.ceilings()
+excess = " and ".join(f"{ceilings[x].nominal / ceilings[x].corrected:.1f}" for x in labels[1:])
+page.say(
+    f"After the two shifts our nominal ceiling is {excess} times the corrected one. The notes' was "
+    "about three times too high, and the last exercise shows what that does."
+)
+
+# %% [markdown]
+# ## Every condition
+
+# %% tags=["hide-input"]
+MET = {True: "met", False: "fails", None: "open"}
 page.table(
     pd.DataFrame(
         [
-            [name, s.adaptation.shown, s.adaptation.tally, quick[name], gains[name], s.gap.mean]
-            for name, s in segment.items()
+            [f"{number}. {check.name}: {check.asks}", MET[check.met], check.measured]
+            for number, result in enumerate(results.values(), 1)
+            for check in [*result.premises, *result.checks]
         ],
-        columns=["Policy", "Steps to adapt", "Censored", "Near-perfect", "Gain", "Mean gap"],
+        columns=["Section and condition", "Result", "Measured"],
     ),
-    "adaptation-and-learning",
-    caption=f"Our runs under the segment anchor, over {on_seeds}. Near-perfect counts the times of "
-    f"at most {page.count(near_perfect, 'step')}, out of {windows}. The gap is to the corrected "
-    "ceiling.",
-    formats={"Steps to adapt": ".1f", "Gain": "+.3f"},
-)
-
-share = quick["frozen"] / windows
-often = "every" if share == 1 else "most" if share > 0.5 else "some" if share else "no"
-page.finding(
-    "frozen-adapts",
-    f"Under the segment anchor our frozen policy, which makes no update, gets a near-perfect "
-    f"adaptation score after {often} {'shift' if share in (0, 1) else 'shifts'}: within "
-    f"{page.count(near_perfect, 'step')} in {quick['frozen']} of {windows}, over {on_seeds}. PPO "
-    f"does so in {quick['ppo']}. The frozen policy's gain within a window is "
-    f"{gains['frozen']:+.3f} and PPO's is {gains['ppo']:+.3f}. Against the corrected ceiling, the "
-    f"frozen policy never adapts in {summaries['corrected ceiling']['frozen'].adaptation.tally}.",
-    brief=f"near-perfect at {quick['frozen']} of {windows} shifts",
-)
-if unpaid := sum(s.never_positive for s in segment.values()):
-    page.say(
-        f"In {page.count(unpaid, 'window')} the running mean was never positive. The segment "
-        "anchor then reports the window's length, and we count it as censored."
-    )
-
-# %% [markdown]
-# Noise is why a frozen policy need not score exactly 1. Its running mean wanders, and the clock
-# stops at the first lucky stretch, which usually comes early, while the mean is over few steps. A
-# learner that keeps improving has its peak at the end of the window, and must wait for it.
-#
-# The ceiling anchor has its own way to give a 1. Any policy that is above half the bound on the
-# first step has "adapted", whether or not it ever learns. We do not know which anchor the post
-# used, so either could lie behind its figure.
-#
-# ## Does a continual method halve the time?
-
-# %% tags=["hide-input"]
-their_ratio = published.BEST_CONTINUAL_ADAPTATION / published.PPO_ADAPTATION
-page.say(
-    f"The post has PPO adapting in {published.PPO_ADAPTATION} steps and the best continual method "
-    f"in {published.BEST_CONTINUAL_ADAPTATION}, a ratio of {their_ratio:.2f}."
+    "conditions",
+    caption=f"What each verdict rests on ({size}). A condition is open if its interval straddles "
+    "the threshold, or if the runs are too few or too short to test it.",
 )
 
 # %% [markdown]
-# Its steps are not our steps, but a ratio has no units, so we can set ours beside it. The post
-# names neither the method nor the anchor, so we try our three methods against three targets: the
-# segment anchor, the corrected {term}`ceiling` and the nominal one.
-#
-# On each seed we divide a method's mean time by PPO's. We then average the logarithms, so that
-# "twice as fast" and "twice as slow" cancel. A {term}`censored` time enters at its window's length.
-# If every time on either side is censored, there is no ratio to give.
-
-# %% tags=["hide-input"]
-methods = [name for name in comparison.families if name != "ppo"]
-times = {x: {name: s.adaptation for name, s in row.items()} for x, row in summaries.items()}
-ratios = {x: {name: time_ratio(t[name], t["ppo"]) for name in methods} for x, t in times.items()}
-page.table(
-    pd.DataFrame(
-        [["theirs: not named", "not named", their_ratio, None, None]]
-        + [
-            [target, name, ratio, times[target][name].tally, times[target]["ppo"].tally]
-            for target, row in ratios.items()
-            for name, ratio in row.items()
-        ],
-        columns=["Target", "Method", "Time ÷ PPO's", "Censored", "PPO's censored"],
-    ),
-    "adaptation-ratios",
-    caption=f"Adaptation time as a multiple of PPO's; under 1 is faster. The first row is source "
-    f"C's. The rest are ours, over {on_seeds}.",
-    formats=".2f",
-)
-
-
-def beside_theirs(target: str) -> str:
-    found = {name: ratio for name, ratio in ratios[target].items() if ratio}
-    if not found:
-        return f"Against the {target} there is no ratio, because the times are censored."
-    best = min(found, key=lambda name: found[name].mean)
-    low, high = found[best].low, found[best].high
-    if low is None:
-        reading = "which settles nothing"
-    else:
-        speed = "faster than" if high < 1 else "slower than" if low > 1 else "not told apart from"
-        theirs = "includes" if low <= their_ratio <= high else "excludes"
-        reading = f"which is {speed} PPO; the interval {theirs} their ratio"
-    censored = times[target][best].censored + times[target]["ppo"].censored
-    return f"Against the {target} our best is `{best}`, at {found[best]:.2f}, {reading}" + (
-        f" ({page.count(censored, 'time')} censored)." if censored else "."
-    )
-
-
-fastest = min(methods, key=lambda name: np.mean(times["segment anchor"][name].seed_means))
-earned = effect(runs[fastest], runs["ppo"]).sentence("Using it in place of PPO")
-page.finding(
-    "adaptation-ratio",
-    f"Source C's best continual method takes {their_ratio:.2f} of PPO's time. Ours are measured "
-    f"over {page.count(seeds, 'paired seed')}. {' '.join(map(beside_theirs, ratios))} "
-    f"Does speed pay? `{fastest}` has the shortest mean time under the segment anchor. {earned}",
-)
-
-# %% [markdown]
-# Two cautions apply whichever way that falls. The best of three noisy ratios tends to look better
-# than it is, and its interval does not allow for our having picked it. And under the segment anchor
-# a shorter time can mean *less* learning, as the case by hand showed. A halved time is good news
-# only if the reward beside it is no lower.
-#
-# ## How much of the gap does PPO close?
-#
-# The post gives the share of a gap that PPO closes, but we do not know where that gap begins or
-# ends. Our nearest measure is **reconstructed**: the share of the distance from the frozen policy
-# to the {term}`oracle` that PPO has covered by the last fifth of the first configuration.
-
-# %% tags=["hide-input"]
-by_seed = zip(runs["ppo"], runs["frozen"], runs["oracle"], strict=True)
-closed = interval(learning([a], [b], [c]).closed for a, b, c in by_seed)
-theirs = " and ".join(f"{x:g}% on {task}" for task, x in published.PPO_GAP_CLOSED.items())
-page.finding(
-    "gap-closed",
-    f"Over {on_seeds}, our PPO closes {closed:.0%} of the distance to the oracle in "
-    f"{page.count(steps_per_configuration, 'step')}. Source C reports {theirs}, with other tasks, "
-    "other models and perhaps another definition.",
-)
-
-# %% [markdown]
-# Agreement here would be no evidence of fidelity. We designed our world and chose our
-# hyperparameters so that PPO would visibly learn within seconds.
-#
-# ## What cannot be regenerated
-#
-# - **The paper's tables and figures.** We had only its abstract, and have neither its simulator nor
-#   its training settings. Even the reward behind its figures is unconfirmed.
-# - **The allocation scores, the gaps and the mean reward.** Our world has no allocation task. They
-#   need the simulator, the two models and their prompts.
-# - **PPO's share of the gap.** It needs the two tasks, and the definition.
-# - **The two adaptation times.** They need the names of the method and the anchor, and the traces.
-# - **The original's ceiling, before and after its correction.** The notes give neither the figures
-#   nor the working. See {doc}`ceiling_correction`.
-# - **Anything in the post's images.** We read only its text.
-#
-# If you hold the original traces, {doc}`your_own_run` scores them under every convention in this
-# book. The post's numbers are kept in one place, `fidelity_lab.book.published`.
-#
 # ## In your own work
 #
-# - Never report an adaptation time alone. Put the reward or the gap beside it.
-# - Run a frozen policy through your metrics. Any metric on which it wins is not measuring learning.
-# - When you quote a time, name the anchor, the window, the bound and the method.
+# You can put a real frozen model into these figures. Run it through an API on any of the four
+# tasks, once for each seed, and hand this chapter the folders or a
+# {doc}`sweep's <../book/manual/sweeps>`:
+#
+# ```console
+# fidelity train -p algorithm frozen -p model openai:NAME \
+#     -p environment allocation_outbound --out runs/mine
+# fidelity run published_figures -p frozen_runs "[runs/mine]"
+# ```
+#
+# Your runs are grouped by model and task, marked *yours*, and kept out of our verdicts. A notice
+# lists any that cannot be drawn, and any setting that differs from ours. One {term}`copy` is far
+# noisier than our mean over many, so luck can give it a short lag.
+#
+# - Write down the rule for a verdict before you see the runs.
+# - Ask what your task would have had to do for the result to come out otherwise.
+# - Never report an adaptation time without the score beside it.
 #
 # ## What this does not show
 #
-# It neither confirms nor refutes the post. An effect that appears in our world shows that the
-# metric can behave that way. One that does not appear may only need a larger model, a harder shift
-# or more seeds.
+# It neither confirms nor refutes the post. We have neither its simulator nor its prompts, and a
+# one-layer model is no frontier model. A statement that fails here may need a larger model, a
+# harsher shift or another definition. The post's numbers are not known to be the paper's, whose
+# tables we have not seen.
+#
+# A verdict near a threshold can change with the seeds. And when a few seeds happen to give the same
+# count, their interval has no width, and looks surer than it is.
 #
 # ## Exercises
 #
 # ```{exercise}
-# :label: published-getting-worse
+# :label: published-three-verdicts
 #
-# After a shift, a policy earns 0.5, 0.3, 0.1 and 0. What is its adaptation time under
-# {eq}`published-adaptation`? And under the ceiling anchor, with a bound of 1? Answer with a list of
-# two values, using `None` for "never".
+# A rule asks for a gap over 0.05. Three policies' gaps on three seeds are (0.20, 0.21, 0.22),
+# (0.02, 0.10, 0.30) and (0.01, 0.02, 0.01). Is the condition met for each? Answer with a list of
+# three values, using `None` for "open".
 # ```
 #
-# ```{solution-start} published-getting-worse
+# ```{solution-start} published-three-verdicts
 # :class: dropdown
 # ```
 #
-# Its running mean peaks on the first step, which is also half the bound. Both anchors give a
-# perfect score to a policy that is collapsing, because neither looks again once the clock stops.
+# The second mean is nearly three times the threshold, but its seeds disagree so much that the
+# interval reaches below zero.
 
 # %%
-collapse = Trace([1.0, 0.5, 0.3, 0.1, 0.0], ["before"] + ["after"] * 4)
-both = [score(collapse, anchor=x, upper_bound=1.0).shifts[0] for x in ("segment", "ceiling")]
-page.answer([shift.adaptation_speed for shift in both], hint="Write down the first running mean.")
+by_seed = [(0.20, 0.21, 0.22), (0.02, 0.10, 0.30), (0.01, 0.02, 0.01)]
+page.answer(
+    [Check("gap", interval(each), over=0.05).met for each in by_seed],
+    hint="With three seeds, an interval reaches about 2.5 standard deviations each way.",
+)
 
 # %% [markdown]
 # ```{solution-end}
 # ```
 #
 # ```{exercise}
-# :label: published-mean-of-ratios
+# :label: published-lag-of-nothing
 #
-# Find the silent bug. On two seeds a method adapts in 10 and 40 steps, and PPO in 40 and 10. A
-# colleague averages the two ratios and reports that the method is much slower. What do they get,
-# and what does averaging the logarithms give? Answer with a list of two numbers.
+# Find the silent bug. A colleague finds the lag with `np.argmax(after <= 0.5)`. Before the shift
+# every reward is 0.75, and after it nothing changes. What do they report, and what does
+# {eq}`published-drop-and-lag` give, with its margin? Answer with a list of two values.
 # ```
 #
-# ```{solution-start} published-mean-of-ratios
+# ```{solution-start} published-lag-of-nothing
 # :class: dropdown
 # ```
 #
-# The ratios are 0.25 and 4, and their mean is 2.125. Turn them over and PPO is "slower" by just as
-# much, which cannot also be true. The logarithms cancel, for a ratio of 1.
+# When nothing is true, `argmax` gives 0, which reads as instant detection. There was no drop, so
+# there is no lag. A lag near 0 means little without the drop beside it.
 
 # %%
-by_seed = np.array([10, 40]) / np.array([40, 10])
+steady = np.full(5, 0.75)
 page.answer(
-    [by_seed.mean(), np.exp(np.log(by_seed).mean())],
-    hint="Average the logarithms, and then undo the logarithm.",
+    [np.argmax(steady <= 0.5), detection_lag(steady, steady)],
+    hint="What is the argmax of an array that is all False?",
 )
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ```{exercise}
+# :label: published-three-times
+#
+# After a shift, a perfect policy earns 0.5 on every step. What is its adaptation time under the
+# ceiling anchor if the bound is 0.5, twice that, and three times that? Answer with a list of three
+# values, using `None` for the cap.
+# ```
+#
+# ```{solution-start} published-three-times
+# :class: dropdown
+# ```
+#
+# The target is half the bound. Once the bound is more than twice what can be earned, every policy
+# reports the cap, and no run is needed to know it.
+
+# %%
+perfect = Trace([0.5] * 8, ["before"] * 4 + ["after"] * 4)
+shifts = [score(perfect, anchor="ceiling", upper_bound=x).shifts[0] for x in (0.5, 1.0, 1.5)]
+page.answer([shift.adaptation_speed for shift in shifts], hint="Halve each bound.")
 
 # %% [markdown]
 # ```{solution-end}

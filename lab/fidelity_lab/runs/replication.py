@@ -132,7 +132,9 @@ def read_frozen_runs(
     for run in _opened(folders):
         group = run.settings.model_dump_json(exclude=_REPEATS)
         same_seed = repeats.get(group, {}).get(run.settings.seed)
-        if reason := _why_unfit(run) or (same_seed and f"it repeats the seed of {same_seed.folder}"):
+        if reason := _why_unfit(run) or (
+            same_seed and f"it repeats the seed of {same_seed.folder}"
+        ):
             left_out.append(f"{run.folder} is left out: {reason}.")
         else:
             repeats.setdefault(group, {})[run.settings.seed] = run
