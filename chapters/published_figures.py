@@ -31,6 +31,7 @@ import textwrap
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fidelity.metrics import Trace, detection_lag, reward_drop, score, window_means
@@ -68,7 +69,10 @@ STATEMENTS = {
 size = f"{page.count(seeds, 'seed')}, {page.count(steps_per_configuration, 'step')} a configuration"
 page.table(
     pd.DataFrame(
-        [[said, results[name].verdict, built] for name, (said, built) in STATEMENTS.items()],
+        [
+            [f"{number}. {said}", results[name].verdict, built]
+            for number, (name, (said, built)) in enumerate(STATEMENTS.items(), 1)
+        ],
         columns=["Their statement", "On our runs", "Did we build it in?"],
     ),
     "verdicts",
@@ -104,9 +108,10 @@ theirs = {f"theirs: {name}": model for name, model in published.MODELS.items()}
 yours = {task: {f"yours: {x}": runs for x, runs in held.items()} for task, held in yours.items()}
 spare = itertools.cycle(page.COLOURS[x] for x in ("red", "orange", "purple", "green"))
 COLOURS |= dict(zip(sorted({x for held in yours.values() for x in held}), spare, strict=False))
-about_bars = "Hatched bars are source C's numbers. " + (
-    f"Ours are means with 95% intervals ({size})." if seeds > 1 else f"Ours: {size}."
-)
+about_lines = f"Ours: {size}. Where there are several seeds, a black line is the 95% interval, and "
+about_lines += "an arrowhead cuts it short."
+about_bars = f"Hatched bars are source C's numbers. {about_lines}"
+about_bands = f"Ours: {size}. Where there are several seeds, a band is the 95% interval."
 
 
 def policies(task: str, names: list[str] = STAND_INS) -> dict[str, list]:
@@ -117,42 +122,54 @@ def policies(task: str, names: list[str] = STAND_INS) -> dict[str, list]:
 def short(label: str) -> str:
     """A label that fits a figure. The end of a model's name is what tells it from another."""
     label = " ".join("".join(c if c.isprintable() else " " for c in label).split())
-    return textwrap.fill(label if len(label) <= 40 else f"{label[:14]}…{label[-22:]}", 22)
+    return textwrap.fill(label if len(label) <= 40 else f"{label[:14]}…{label[-22:]}", 16)
 
 
 def panels(rows: int, columns: int, height: float, **options: object) -> tuple[Figure, np.ndarray]:
     figure, grid = page.subplots(rows, columns, height, squeeze=False, **options)
-    figure.set_figwidth(5.4)  # narrow, so that its text is large on a phone
+    figure.set_figwidth(5)  # narrow, so that its text is large on a phone
     return figure, grid
 
 
-def bars(drawn: dict[str, dict], columns: int = 2, digits: int = 2, top: float = 1) -> Figure:
-    """A panel for each title and a bar for each name: an interval, or a number of theirs."""
-    names = list(dict.fromkeys(name for values in drawn.values() for name in values))
-    rows, pitch = -(-len(drawn) // columns), 0.32 if any("\n" in short(x) for x in names) else 0.22
-    figure, grid = panels(rows, columns, rows * (0.6 + pitch * len(names)), sharey=True)
-    for axes, (title, values) in zip(grid.flat, drawn.items(), strict=True):
-        means = {name: getattr(value, "mean", value) for name, value in values.items()}
-        ends = [x for x in means.values() if not isinstance(x, str)]
-        least, most = min(0, *ends), max(top, *ends)
-        for name, mean in means.items():
-            place, value, end = names.index(name), values[name], 0
-            if isinstance(value, Interval):
-                axes.barh(place, mean, 0.7, color=COLOURS[name])
-                end = max(0, mean)
-                if value.low is not None:
-                    ends = np.clip([value.low, value.high], least, 1.1 * most)
-                    axes.plot(ends, [place] * 2, color="black", linewidth=1)
-                    end = max(0, ends[1])
-            elif not isinstance(value, str):
-                end = axes.barh(place, mean, 0.7, fc="white", ec="0.4", hatch="////")[0].get_width()
-            text = mean if isinstance(mean, str) else f"{mean:z.{digits}f}"
+def bar(axes: Axes, place: int, name: str, value: Interval | float, limits: tuple) -> float:
+    """Draw one bar, and say where it ends."""
+    if not isinstance(value, Interval):
+        axes.barh(place, value, 0.7, facecolor="white", edgecolor="0.4", hatch="////")
+        return value
+    axes.barh(place, value.mean, 0.7, color=COLOURS[name])
+    if value.low is None:
+        return max(0, value.mean)
+    low, high = np.clip([value.low, value.high], *limits)
+    axes.plot([low, high], [place] * 2, color="black", linewidth=1)
+    for end, cut, head in [(low, low > value.low, "<"), (high, high < value.high, ">")]:
+        if cut:
+            axes.plot(end, place, head, color="black", markersize=3.5, clip_on=False)
+    return max(0, high)
+
+
+def bars(drawn: dict[str, dict], digits: list[int], columns: int = 2, top: float = 1) -> Figure:
+    """A panel for each title, and a bar for each name: our interval, or their number or words."""
+    held = list(drawn.values())
+    rows = [held[i : i + columns] for i in range(0, len(held), columns)]
+    names = [list(dict.fromkeys(name for values in row for name in values)) for row in rows]
+    heights = [len(x) * (0.07 + 0.11 * max(short(n).count("\n") + 1 for n in x)) for x in names]
+    height = sum(heights) + 0.6 * len(rows)
+    figure, grid = panels(len(rows), columns, height, sharey="row", height_ratios=heights)
+    for i, (title, values) in enumerate(drawn.items()):
+        axes, listed = grid.flat[i], names[i // columns]
+        means = {x: getattr(v, "mean", v) for x, v in values.items() if not isinstance(v, str)}
+        least, most = min(0, *means.values()), max(top, *means.values())
+        for name, value in values.items():
+            place, end, text = listed.index(name), 0, value
+            if name in means:
+                end = bar(axes, place, name, value, (least, 1.1 * most))
+                text = f"{means[name]:z.{digits[i]}f}"
             axes.annotate(
-                text, (end, place), (3, 0), textcoords="offset points", va="center", size=9
+                text, (end, place), (4, 0), textcoords="offset points", va="center", size=9
             )
-        axes.set(title=title, xlim=(least, (1.2 + 0.14 * columns) * most))
-    grid[0, 0].set_yticks(range(len(names)), map(short, names))
-    grid[0, 0].set_ylim(len(names) - 0.4, -0.6)
+        axes.set(title=title, xlim=(least, (1.15 + 0.2 * columns) * most))
+        axes.set_yticks(range(len(listed)), map(short, listed))
+        axes.set_ylim(len(listed) - 0.4, -0.6)
     return figure
 
 
@@ -193,19 +210,19 @@ drawn["Steps to adapt"] = {x: model.allocation.adaptation_speed for x, model in 
     for x, runs in frozen.items()
 }
 page.figure(
-    bars(drawn),
+    bars(drawn, digits=[3, 3, 3, 1]),
     "flat",
     caption="Frozen models on outbound allocation: the mean allocation score in each "
     f"configuration, and the steps that it takes to adapt. {about_bars}",
     alt="Four panels of bars, one bar for each frozen model: three of scores, and one of times.",
 )
+move = max((measured("flat", i) for i in (0, 1, 3, 4)), key=lambda x: abs(x.mean))
+slower = max((measured("flat", i) for i in (2, 5)), key=lambda x: x.mean)
 report(
     "flat",
     "`allocation_outbound`",
-    f"From `normal`, the score of `frozen` moves by {measured('flat', 0):+.3f} in `edi_spike` and "
-    f"{measured('flat', 1):+.3f} in `wms_drop`, and that of `cold` by {measured('flat', 3):+.3f} "
-    f"and {measured('flat', 4):+.3f}. Their mean adaptation times are {measured('flat', 2):.1f} "
-    f"and {measured('flat', 5):.1f}, against a limit of {near_perfect}.",
+    f"The furthest that a stand-in's score moves is {move:+.3f}, and the longer of their mean "
+    f"adaptation times is {slower:.1f}.",
 )
 
 # %% [markdown]
@@ -224,7 +241,7 @@ report(
 gaps = {x: model.allocation.last_gap for x, model in theirs.items()}
 gaps |= {x: interval(run.gap for run in runs) for x, runs in frozen.items()}
 page.figure(
-    bars({"Gap in the third configuration": gaps}, columns=1, digits=3, top=0.5),
+    bars({"Gap in the third configuration": gaps}, digits=[3], columns=1, top=0.5),
     "gap",
     caption="How far each frozen model ends from a perfect allocation score, on outbound "
     f"allocation. {about_bars}",
@@ -282,7 +299,7 @@ drawn = {
     for habit, title in HABITS.items()
 }
 page.figure(
-    bars(drawn, columns=3),
+    bars(drawn, digits=[2] * 3, columns=3),
     "shape",
     caption="How each frozen model spreads the capacity on allocation (ours outbound), and how "
     f"often it favours the best queue. A blind choice among four hits 0.25. {about_bars}",
@@ -316,7 +333,9 @@ report(
 # {eq}`published-drop-and-lag` times the reward. It cannot tell whether the model noticed.
 
 # %% tags=["hide-input"]
-page.listing(reward_drop, detection_lag)
+from fidelity.metrics.drops import final_level
+
+page.listing(final_level, reward_drop, detection_lag)
 
 # %% [markdown]
 # Take five steps at 0.75, and then 0.75, 0.625, 0.375, 0.25 and 0.25. The drop is 0.5, so we wait
@@ -372,7 +391,7 @@ page.figure(
     figure,
     "lag",
     caption="Frozen policies' reward around each shift on allocation. The vertical line is the "
-    f"shift. `late` is `frozen` with all of its pay delayed. {page.about_bands(seeds)}",
+    f"shift. `late` is `frozen` with all of its pay delayed. {about_bands}",
     alt="Reward against steps since the shift, in a panel for each direction and each shift.",
 )
 page.table(
@@ -385,25 +404,22 @@ page.table(
     "count the seeds that had a drop, if not all did. The post's outbound lags name no shift.",
     formats=".2f",
 )
-late = [ours[f"allocation_{direction}"]["late"] for direction in DIRECTIONS]
+late = []
+for direction in DIRECTIONS:
+    runs = ours[f"allocation_{direction}"]["late"]
+    lag, delay = mean_lag(runs, 1), runs[0].run.settings.options.delay
+    found = "no drop to time" if lag == "none" else f"a mean lag of {lag}"
+    late.append(f"{found} {direction}, where pay comes {delay} steps late")
 report(
     "lag",
     "`allocation_outbound` and `allocation_inbound`",
-    "With the whole reward delayed, at the second shift: "
-    + "; ".join(
-        f"{direction}, a delay of {runs[0].run.settings.options.delay} steps gives a drop of "
-        f"{premise.measured:.3f} and a mean lag of {mean_lag(runs, 1)}".replace(
-            "a mean lag of none", "no lag"
-        )
-        for direction, runs, premise in zip(DIRECTIONS, late, results["lag"].premises, strict=True)
-    )
-    + ".",
+    f"With all pay for work delayed, the second shift gives {', and '.join(late)}.",
 )
 
 # %% [markdown]
-# A reward that is paid $d$ steps late cannot show a shift for $d$ steps, whoever earns it. So
+# Pay that comes $d$ steps late cannot show a shift for $d$ steps, whoever earns it. So
 # here the lag measures the warehouse. It does not explain why the post's two models differ so much
-# on one task.
+# on one task. And where a drop is hardly over the margin, its lag is mostly noise.
 #
 # ## 5. Decay on scheduling
 #
@@ -432,7 +448,7 @@ page.figure(
     figure,
     "decay",
     caption="Frozen policies' mean reward on scheduling, in windows that span all three "
-    f"configurations. The post's text gives no curve. {page.about_bands(seeds)}",
+    f"configurations. The post's text gives no curve. {about_bands}",
     alt="Two panels, outbound and inbound, of each frozen policy's reward in each window.",
 )
 page.table(
@@ -456,7 +472,8 @@ report(
 
 # %% [markdown]
 # A frozen policy does not get worse. Its world does: the right lanes change, lanes are blocked, and
-# jobs that it failed to place grow late.
+# jobs that it failed to place grow late. The first window is a little poorer inbound than it
+# would be, since a new world has no late pay on its way, and that makes the fall there smaller.
 #
 # ## 6. What learning closes
 #
@@ -478,10 +495,10 @@ outbound = {x: model.allocation.last_gap for x, model in theirs.items()}
 drawn["Allocation, outbound"] = outbound | drawn["Allocation, outbound"]
 least, most = published.SCHEDULING_GAPS
 page.figure(
-    bars(drawn, top=0.6),
+    bars(drawn, digits=[3] * 4),
     "learning",
-    caption=f"The gap left in the last configuration; shorter is better. {about_bars} Its frozen "
-    f"models' gaps on scheduling run from {least} to {most}.",
+    caption="The gap left in the last configuration; shorter is better. The post's frozen models "
+    f"leave from {least} to {most} on scheduling. {about_bars}",
     alt="A panel of bars for each task: the gaps of the oracle, PPO and the frozen models.",
 )
 shares = {task: measured("learning", i) for i, task in enumerate(ours)}
@@ -490,8 +507,8 @@ posted = " and ".join(f"{x:g}% on {task}" for task, x in published.PPO_GAP_CLOSE
 report("learning", "the four tasks", f"PPO closes {', '.join(closed)}. Theirs: {posted}.")
 
 # %% [markdown]
-# This is a hard test. By the last configuration our PPO has had to unlearn two earlier answers,
-# and the post may have measured somewhere else.
+# This is a hard test. By the last configuration the right answers have changed twice, and what
+# PPO learnt earlier can be in its way. The post may have measured somewhere else.
 #
 # ## 7. Half the time
 #
@@ -512,7 +529,7 @@ steps = posted | {name: interval(each.seed_means) for name, each in times.items(
 earned = dict.fromkeys(posted, "not given")
 earned |= {x: interval(np.mean(run.scores) for run in runs) for x, runs in families.items()}
 page.figure(
-    bars({"Steps to adapt": steps, "Mean score": earned}),
+    bars({"Steps to adapt": steps, "Mean score": earned}, digits=[1, 3]),
     "adaptation",
     caption="Each family's mean adaptation time on outbound allocation, beside its mean allocation "
     f"score. Their steps are not our steps, so compare ratios. {about_bars}",
@@ -541,33 +558,35 @@ report(
 # over 90% of the adaptations of 1 come with a {term}`recovery` of 1.
 
 # %% tags=["hide-input"]
-drawn, tallies = {}, {}
+drawn, pooled = {}, {}
 for kind in ("nominal", "corrected"):
     both = {name: against_ceiling(runs, kind) for name, runs in families.items()}
     for i, metric in enumerate(["Adaptation", "Recovery"]):
         drawn[f"{metric}, {kind}"] = {x: interval(pair[i].seed_means) for x, pair in both.items()}
-    tallies[kind], _ = against_ceiling([run for runs in families.values() for run in runs], kind)
-figure = bars(drawn, digits=1, top=steps_per_configuration)
+    pooled[kind] = [[time for pair in both.values() for time in pair[i].pooled] for i in (0, 1)]
+figure = bars(drawn, digits=[1] * 4, top=steps_per_configuration)
 for axes in figure.axes:
-    axes.axvline(steps_per_configuration, color="0.5", linewidth=0.8, linestyle="--", zorder=0)
+    axes.axvline(steps_per_configuration, color="0.2", linewidth=0.8, linestyle="--")
 page.figure(
     figure,
     "cap",
     caption="Mean steps to adapt and to recover on outbound allocation, under the ceiling anchor "
-    f"with each ceiling ({size}). The dashed line is the cap, at which a time that never ended is "
-    "counted." + " Black lines are 95% intervals." * (seeds > 1),
+    "with each ceiling. The dashed line is the cap, at which a time that never ended is counted. "
+    f"{about_lines}",
     alt="Four panels of bars: each family's adaptation and recovery against the two ceilings.",
 )
-agreed = measured("cap", 1)
+pairs = [pair for both in pooled.values() for pair in zip(*both, strict=True)]
+prompt = [recovery == adapted for adapted, recovery in pairs if adapted == (1, False)]
+capped = {kind: sum(time.censored for time in both[0]) for kind, both in pooled.items()}
 report(
     "cap",
     "`allocation_outbound`",
-    f"Against the nominal ceiling {tallies['nominal'].tally} adaptations are capped, and against "
-    f"the corrected one {tallies['corrected'].tally}. "
+    f"Of {len(pooled['nominal'][0])} adaptations, the nominal ceiling caps {capped['nominal']} and "
+    f"the corrected one {capped['corrected']}; "
     + (
-        f"Of the adaptations of 1, {agreed:.0%} come with a recovery of 1."
-        if agreed
-        else "No adaptation is 1."
+        f"recovery is 1 in {sum(prompt)} of the {len(prompt)} where adaptation is."
+        if prompt
+        else "under neither is any of them 1."
     ),
 )
 ceilings = families["ppo"][0].run.ceilings()

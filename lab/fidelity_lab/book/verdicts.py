@@ -70,9 +70,13 @@ class Result:
 
     @property
     def reason(self) -> str:
-        """Why it is unsettled, if it is."""
-        if self.verdict != UNSETTLED:
+        """Why it does not reproduce or is unsettled. It is empty if it reproduces."""
+        if self.verdict == REPRODUCES:
             return ""
+        if self.verdict == DOES_NOT:
+            failed = sum(check.met is False for check in self.checks)
+            some = f"{failed} of its {len(self.checks)} conditions"
+            return f"it fails {some if len(self.checks) > 1 else 'its condition'}"
         every = [*self.premises, *self.checks]
         unmet = [check for check in every if not check.met]
         if obstacle := next((check.obstacle for check in unmet if check.obstacle), ""):
@@ -86,12 +90,12 @@ class Result:
 
 def judge(runs: Groups, near_perfect: int) -> dict[str, Result]:
     """The eight results for `replication_runs`. `near_perfect` is the longest negligible time."""
-    outbound = runs[ALLOCATION[0]]
+    outbound, inbound = (runs[task] for task in ALLOCATION)
     return {
         "flat": flat(outbound, near_perfect),
         "gap": gap(outbound),
         "shape": shape(outbound),
-        "lag": lag(*(runs[task]["late"] for task in ALLOCATION), near_perfect=near_perfect),
+        "lag": lag(outbound["late"], inbound["late"], near_perfect),
         "decay": decay(*(runs[task] for task in SCHEDULING)),
         "learning": learning(runs),
         "adaptation": adaptation(outbound, near_perfect),
@@ -122,15 +126,14 @@ def gap(runs: dict[str, list[Measured]]) -> Result:
 def shape(runs: dict[str, list[Measured]]) -> Result:
     """Given that the two policies' habits differ, their hit rates are alike."""
 
-    def difference(habit: str) -> Interval:
-        return paired_difference(*([run.habit(habit) for run in runs[x]] for x in STAND_INS[::-1]))
+    def by_seed(habit: str) -> list[list[float]]:
+        return [[run.habit(habit) for run in runs[name]] for name in ("cold", "frozen")]
 
-    share = difference("largest_share")
-    if share.mean < 0:  # either way round will do
-        share = paired_difference(*([r.habit("largest_share") for r in runs[x]] for x in STAND_INS))
+    hits = paired_difference(*by_seed("hit"))
+    shares = paired_difference(*sorted(by_seed("largest_share"), key=sum, reverse=True))
     return Result(
-        [Check("hit rate, cold less frozen", difference("hit"), -SMALL, SMALL)],
-        [Check("difference in largest share", share, SMALL)],
+        [Check("hit rate, cold less frozen", hits, -SMALL, SMALL)],
+        [Check("difference in largest share", shares, SMALL)],
     )
 
 
@@ -188,7 +191,7 @@ def adaptation(runs: dict[str, list[Measured]], near_perfect: int) -> Result:
     obstacle = _too_short(runs["ppo"], near_perfect) or _censored(*times.values())
     ratios = [ratio for name in METHODS if (ratio := time_ratio(times[name], times["ppo"]))]
     best = None
-    if ratios:  # any method whose interval reaches lowest could be the best
+    if ratios:  # any of them could be the best, so each end is the least of theirs
         lows, highs = [x.low for x in ratios if x.low], [x.high for x in ratios if x.high]
         ends = min(lows, default=None), min(highs, default=None)
         best = Interval(min(x.mean for x in ratios), *ends, ratios[0].seeds)

@@ -10,6 +10,7 @@ from .loop import train as train
 from .many import run_many as run_many
 from .many import run_variants as run_variants
 from .models import locate as locate
+from .replication import Measured as Measured
 from .replication import read_frozen_runs as read_frozen_runs
 from .replication import replication_runs as replication_runs
 from .run import Run as Run

@@ -8,13 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fidelity.errors import UserError
-from fidelity.metrics import (
-    Trace,
-    detection_lag,
-    reward_drop,
-    score,
-    window_means,
-)
+from fidelity.metrics import Trace, detection_lag, reward_drop, score, window_means
 from fidelity.settings import Settings
 from fidelity_lab.runs.families import WIRED
 from fidelity_lab.runs.many import run_variants
@@ -25,14 +19,15 @@ ALLOCATION = ("allocation_outbound", "allocation_inbound")
 SCHEDULING = ("scheduling_outbound", "scheduling_inbound")
 SCHEDULE, SCORE = "short", "allocation_score"
 
-_EVERYWHERE: dict[str, dict[str, Any]] = {
+_Variants = dict[str, dict[str, Any]]
+_EVERYWHERE: _Variants = {
     "frozen": {"algorithm": "frozen"},
     "cold": {"algorithm": "frozen", "temperature": 0.3},
     "oracle": {"algorithm": "oracle"},
     "ppo": {"algorithm": "ppo"},
 }
-_LATE = {"late": {"algorithm": "frozen", "delayed_share": 1}}
-_METHODS = {
+_LATE: _Variants = {"late": {"algorithm": "frozen", "delayed_share": 1}}
+_METHODS: _Variants = {
     "ppo_her": {"algorithm": "ppo_her"},
     "ppo_ewc": {"algorithm": "ppo_ewc"},
     "ppo_lcm": {"algorithm": "ppo_lcm", **WIRED},
@@ -40,7 +35,8 @@ _METHODS = {
 DESIGN = {
     ALLOCATION[0]: _EVERYWHERE | _LATE | _METHODS,
     ALLOCATION[1]: _EVERYWHERE | _LATE,
-    **dict.fromkeys(SCHEDULING, _EVERYWHERE),
+    SCHEDULING[0]: _EVERYWHERE,
+    SCHEDULING[1]: _EVERYWHERE,
 }
 """For each task, its policies and their settings."""
 
