@@ -8,7 +8,7 @@
 # The table below answers. Read its last column with each verdict: a result that we built into the
 # task tells you about our task, and is no evidence for theirs.
 #
-# *Read first:* {doc}`six_metrics`, {doc}`anchors` and {doc}`baselines`.
+# *Read first:* {doc}`allocation_task`, {doc}`scheduling_task` and {doc}`baselines`.
 
 # %% tags=["remove-cell"]
 from typing import Annotated
@@ -63,7 +63,7 @@ STATEMENTS = {
     "adaptation": ("The best continual method takes about half of PPO's time", "No"),
     "cap": (
         "All four families report the cap, and recovery is 1 where adaptation is",
-        "The cap, no. The recovery is arithmetic",
+        "Partly. Our ceilings matter, and the recovery is arithmetic",
     ),
 }
 size = f"{page.count(seeds, 'seed')}, {page.count(steps_per_configuration, 'step')} a configuration"
@@ -109,7 +109,7 @@ yours = {task: {f"yours: {x}": runs for x, runs in held.items()} for task, held 
 spare = itertools.cycle(page.COLOURS[x] for x in ("red", "orange", "purple", "green"))
 COLOURS |= dict(zip(sorted({x for held in yours.values() for x in held}), spare, strict=False))
 about_lines = f"Ours: {size}. Where there are several seeds, a black line is the 95% interval, and "
-about_lines += "an arrowhead cuts it short."
+about_lines += "an arrowhead means that it goes on."
 about_bars = f"Hatched bars are source C's numbers. {about_lines}"
 about_bands = f"Ours: {size}. Where there are several seeds, a band is the 95% interval."
 
@@ -164,10 +164,10 @@ def bars(drawn: dict[str, dict], digits: list[int], columns: int = 2, top: float
             if name in means:
                 end = bar(axes, place, name, value, (least, 1.1 * most))
                 text = f"{means[name]:z.{digits[i]}f}"
-            axes.annotate(
-                text, (end, place), (4, 0), textcoords="offset points", va="center", size=9
-            )
+            label = axes.annotate(text, (end, place), (5, 0), textcoords="offset points", size=9)
+            label.set(va="center", bbox={"color": "white", "pad": 0})
         axes.set(title=title, xlim=(least, (1.15 + 0.2 * columns) * most))
+        axes.set_xticks([x for x in axes.get_xticks() if least <= x <= 1.1 * most])
         axes.set_yticks(range(len(listed)), map(short, listed))
         axes.set_ylim(len(listed) - 0.4, -0.6)
     return figure
@@ -372,10 +372,11 @@ for row, direction in zip(grid, DIRECTIONS, strict=True):
     rows += [[direction, x, None, None, None, m.lags[direction]] for x, m in theirs.items()]
     for name, runs in policies(f"allocation_{direction}", [*STAND_INS, "late"]).items():
         rows.append([direction, name])
+        width = 3.5 if name == "frozen" else 1.4  # or cold would hide it
         for shift, (label, start, stop) in enumerate(runs[0].trace.occurrences[1:]):
             near = np.arange(-min(4, stop - start), min(10, stop - start))
             curves = [run.trace.rewards[start + near] for run in runs]
-            page.band(row[shift], near, curves, short(name), COLOURS[name], marker=".")
+            page.band(row[shift], near, curves, short(name), COLOURS[name], marker=".", lw=width)
             row[shift].axvline(-0.5, color="0.7", linewidth=0.8, zorder=0)
             row[shift].set(title=f"{direction.capitalize()}, {label}")
             rows[-1] += [np.mean([run.drops[shift] for run in runs]), mean_lag(runs, shift)]
@@ -415,11 +416,14 @@ report(
     "`allocation_outbound` and `allocation_inbound`",
     f"With all pay for work delayed, the second shift gives {', and '.join(late)}.",
 )
+usual = (f"{mean_lag(ours[f'allocation_{x}']['frozen'], 1)} {x}" for x in DIRECTIONS)
+page.say(f"With the tasks' usual pay, the same policy's lag there is {' and '.join(usual)}.")
 
 # %% [markdown]
-# Pay that comes $d$ steps late cannot show a shift for $d$ steps, whoever earns it. So
-# here the lag measures the warehouse. It does not explain why the post's two models differ so much
-# on one task. And where a drop is hardly over the margin, its lag is mostly noise.
+# Pay that comes $d$ steps late cannot show a shift for $d$ steps, whoever earns it; only the small
+# penalties are charged at once. So here the lag measures the warehouse, and it does not explain why
+# the post's two models differ so much on one task. Where a drop is hardly over the margin, its lag
+# is mostly noise.
 #
 # ## 5. Decay on scheduling
 #
@@ -505,6 +509,11 @@ shares = {task: measured("learning", i) for i, task in enumerate(ours)}
 closed = (f"{x:.0%} on `{task}`" if x else f"no share on `{task}`" for task, x in shares.items())
 posted = " and ".join(f"{x:g}% on {task}" for task, x in published.PPO_GAP_CLOSED.items())
 report("learning", "the four tasks", f"PPO closes {', '.join(closed)}. Theirs: {posted}.")
+cold, ppo = (drawn["Scheduling, outbound"][name] for name in ("cold", "ppo"))
+page.say(
+    "Set PPO against `cold` too, since a policy can gain just by guessing less. On outbound "
+    f"scheduling PPO's gap is {ppo:.3f}, and that of `cold`, which learns nothing, is {cold:.3f}."
+)
 
 # %% [markdown]
 # This is a hard test. By the last configuration the right answers have changed twice, and what
@@ -582,18 +591,20 @@ report(
     "cap",
     "`allocation_outbound`",
     f"Of {len(pooled['nominal'][0])} adaptations, the nominal ceiling caps {capped['nominal']} and "
-    f"the corrected one {capped['corrected']}; "
+    f"the corrected one {capped['corrected']}. "
     + (
-        f"recovery is 1 in {sum(prompt)} of the {len(prompt)} where adaptation is."
+        f"Recovery takes one step in {sum(prompt)} of the {page.count(len(prompt), 'case')} where "
+        "adaptation does."
         if prompt
-        else "under neither is any of them 1."
+        else "None takes just one step."
     ),
 )
 ceilings = families["ppo"][0].run.ceilings()
 excess = " and ".join(f"{ceilings[x].nominal / ceilings[x].corrected:.1f}" for x in labels[1:])
 page.say(
     f"After the two shifts our nominal ceiling is {excess} times the corrected one. The notes' was "
-    "about three times too high, and the last exercise shows what that does."
+    "about three times too high. At twice, only a perfect policy escapes the cap, as the last "
+    "exercise shows."
 )
 
 # %% [markdown]
@@ -618,9 +629,9 @@ page.table(
 # %% [markdown]
 # ## In your own work
 #
-# You can put a real frozen model into these figures. Run it through an API on any of the four
-# tasks, once for each seed, and hand this chapter the folders or a
-# {doc}`sweep's <../book/manual/sweeps>`:
+# You can put a real frozen model into these figures. Run it
+# {doc}`through an API <../book/manual/training>` on any of the four tasks, once for each seed. Then
+# hand this chapter the folders, or a {doc}`sweep's <../book/manual/sweeps>`:
 #
 # ```console
 # fidelity train -p algorithm frozen -p model openai:NAME \

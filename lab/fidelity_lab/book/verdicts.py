@@ -75,8 +75,9 @@ class Result:
             return ""
         if self.verdict == DOES_NOT:
             failed = sum(check.met is False for check in self.checks)
-            some = f"{failed} of its {len(self.checks)} conditions"
-            return f"it fails {some if len(self.checks) > 1 else 'its condition'}"
+            if len(self.checks) == 1:
+                return "it fails its one condition"
+            return f"it fails {failed} of its {len(self.checks)} conditions"
         every = [*self.premises, *self.checks]
         unmet = [check for check in every if not check.met]
         if obstacle := next((check.obstacle for check in unmet if check.obstacle), ""):
