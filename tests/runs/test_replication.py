@@ -10,6 +10,7 @@ from fidelity.settings import Settings
 from fidelity_lab.runs import read_frozen_runs, run_many
 
 STEPS = 5
+LEARNER = {"algorithm": "ppo", "model": "embedded"}
 
 
 @pytest.fixture
@@ -55,7 +56,7 @@ def test_runs_are_grouped_by_task_and_model_and_measured(folder):
 
 
 def test_a_sweep_gives_its_frozen_runs_and_none_counts_twice(folder, tmp_path):
-    inside = [folder("runs/0"), folder("runs/1", seed=1), folder("runs/2", algorithm="ppo")]
+    inside = [folder("runs/0"), folder("runs/1", seed=1), folder("runs/2", **LEARNER)]
     index = {"format": 1, "runs": ["runs/0", "runs/1", "runs/2"]}
     (tmp_path / "sweep.json").write_text(json.dumps(index))
     groups, notes = read_frozen_runs([tmp_path, str(inside[0]), folder("copy", seed=1)], STEPS)

@@ -16,7 +16,7 @@ SECTIONS = (
     *("fidelity.settings", "fidelity.errors", "fidelity.metrics", "fidelity.rewards"),
     *("fidelity.tasks", "fidelity.policy", "fidelity.algorithms", "fidelity.training"),
     *("fidelity.statistics", "fidelity_lab.runs", "fidelity_lab.traces", "fidelity_lab.book.page"),
-    *("fidelity_lab.book.mystery", "fidelity_lab.book.published"),
+    *("fidelity_lab.book.mystery", "fidelity_lab.book.published", "fidelity_lab.book.verdicts"),
 )
 MAX_CHAPTER_LINKS = 4
 
