@@ -55,9 +55,11 @@ import pandas as pd
 from fidelity.settings import Settings
 from fidelity.tasks import Lockstep, format_response
 from fidelity.tasks.allocation import AllocationWorld, Demand, best_service
+from fidelity.tasks.allocation.environment import on_time
 from fidelity_lab.book import page
 from fidelity_lab.runs import run_variants
 
+INPUTS = []  # it reads no file, so its page can be cached
 dials = {
     "delayed_share": delayed_share,
     "delay": delay,
@@ -73,7 +75,7 @@ for direction in ("outbound", "inbound"):
 diagram = page.flow_diagram(
     {
         "Configuration": (0, 0, "worths, arrival rate\nand capacity"),
-        "Queues": (1, 0, f"{queues} of them, of up to\n10 units each"),
+        "Queues": (1, 0, f"{queues} of them, of up to\n12 units each"),
         "Policy": (1, 1, "gives each queue\na weight"),
         "Service": (2, 0, "shares the capacity\nin proportion"),
         "Reward": (3, 0, "the pay, less the\nbacklog's cost"),
@@ -117,25 +119,26 @@ page.figure(
 # s_k = \min\Bigl(q_k,\ c_{\text{dock}},\ \frac{c\, w_k}{\sum_j w_j}\Bigr).
 # $$ (allocation-served)
 #
-# A share that a queue cannot use is wasted. The step's {term}`work` is the worth of what was
-# served, on a scale where a full capacity of 4 units, all from the best queue, makes 1:
+# A share that a queue cannot use is wasted. And only units that go out on time are paid for: if a
+# queue holds more than 4, just $4/q_k$ of those served from it are. The step's {term}`work` is
+# their worth, on a scale where a full capacity of 4 units, all from the best queue, makes 1:
 #
 # $$
-# W = \frac{1}{4} \sum_k u_k s_k.
+# W = \frac{1}{4} \sum_k u_k s_k \min\Bigl(1, \frac{4}{q_k}\Bigr).
 # $$ (allocation-work)
 #
-# The {term}`allocation score` sets that against $W^*$, the most work that any weights could have
-# got from the same queues:
+# The {term}`allocation score` judges the choice alone, late or not. It sets the worth served
+# against that of $s^*$, the best that any weights could have served from the same queues:
 #
 # $$
-# S = W / W^*.
+# S = \frac{\sum_k u_k s_k}{\sum_k u_k s^*_k}.
 # $$ (allocation-score)
 #
-# In the source, `work_done` is {eq}`allocation-work`, and `best_service` finds the units behind
-# $W^*$. If nothing is waiting, any valid answer scores 1.
+# In the source, `on_time` is the last factor of {eq}`allocation-work`, and `best_service` finds the
+# $s^*$ of {eq}`allocation-score`. If nothing is waiting, any valid answer scores 1.
 
 # %% tags=["remove-input"]
-page.listing(AllocationWorld._work, best_service)
+page.listing(AllocationWorld._work, on_time, best_service)
 
 # %% [markdown]
 # ## The late payment
@@ -168,28 +171,28 @@ page.listing(AllocationWorld.step)
 # |---|--:|--:|--:|--:|
 # | standard | 0.4 | 3 | 1 | 1 |
 # | express | 1 | 1 | 2 | 1 |
-# | bulk | 0.2 | 4 | 1 | 1 |
+# | bulk | 0.2 | 8 | 1 | 1 |
 # | returns | 0.1 | 2 | 0 | 0 |
 #
-# Express is offered two units and has only one. The work is (0.4 + 1 + 0.2) / 4 = 0.4. The best
-# choice was one express unit and three standard, which makes 0.55, so the allocation score is
-# 0.4 / 0.55, or 0.727.
+# Express is offered two units and has only one. Bulk's queue is 8 long, so only half of its unit is
+# on time, and the work is (0.4 + 1 + 0.1) / 4 = 0.375. The units served are worth 1.6. The best
+# choice, one express and three standard, is worth 2.2, so the allocation score is 0.727.
 #
-# What is left is worth 1.6, and full queues of 10 would be worth 17. With nothing yet in transit,
-# the reward is 0.7 × 0.4 − 0.1 × 1.6 / 17, or 0.271. The other 0.12 comes two steps later, even if
-# the policy does nothing more.
+# What is left is worth 2.4, and full queues of 12 would be worth 20.4. With nothing yet in transit,
+# the reward is 0.7 × 0.375 − 0.1 × 2.4 / 20.4, or 0.251. The other 0.1125 comes two steps later,
+# even if the policy does nothing more.
 
 # %%
 outbound = Settings(environment="allocation_outbound", copies=1)
 (world,) = Lockstep(outbound).worlds
-world.waiting = [3, 1, 4, 2]
+world.waiting = [3, 1, 8, 2]
 _, reward, _, _, info = world.step(format_response("standard=1 express=2 bulk=1 returns=0"))
 later = [world.step(format_response("express=0"))[-1]["outcome"].service for _ in range(3)]
 
-assert np.isclose(info["outcome"].work, 0.4)
-assert np.isclose(info["outcome"].allocation_score, 0.4 / 0.55)
-assert np.isclose(reward, 0.7 * 0.4 - 0.1 * 1.6 / 17)
-assert np.allclose(later, [0, 0.12, 0])
+assert np.isclose(info["outcome"].work, 0.375)
+assert np.isclose(info["outcome"].allocation_score, 1.6 / 2.2)
+assert np.isclose(reward, 0.7 * 0.375 - 0.1 * 2.4 / 20.4)
+assert np.allclose(later, [0, 0.1125, 0])
 
 # %% [markdown]
 # ## One day in full
@@ -208,21 +211,20 @@ assert np.allclose(later, [0, 0.12, 0])
 page.working_day(settings["outbound"], "teacher")
 
 # %% [markdown]
-# ## What neglect costs
+# ## How neglect compounds
 #
-# With four queues, more than twice as much arrives as can be served, so even the {term}`oracle`
-# lets the cheap queues fill. What matters is the best one. Each unit left there is charged for
-# again at every step, and once the queue is full, new arrivals are lost for good. To see it, let
-# the oracle lapse into random answers for four days.
+# With four queues, more arrives than can be served, so even the {term}`oracle` lets the cheap ones
+# fill. What matters is the best one. The longer it grows, the less each of its units pays, and it
+# shrinks only while it is served faster than it fills. To see that, let the oracle lapse into
+# random answers for four days.
 
 # %%
 page.lapse(settings["outbound"])
 
 # %% [markdown]
-# With the default dials, the oracle earns *more* for a while after the lapse, since it finds a
-# stock of the best units waiting. But the stock is ten units at most, and makes up little of the
-# loss. So here neglect compounds only mildly. In {doc}`scheduling_task` the damage outlasts its
-# cause.
+# With the default dials, the reward goes on falling through the lapse although the answers get no
+# worse. And it is still low for some steps afterwards, while the oracle works off units that are
+# already late. The damage has a limit: a queue holds 12 units, and turns any more away.
 #
 # ## Three intervals, two directions
 #
@@ -274,7 +276,7 @@ for direction, chosen in settings.items():
 #   `transit` is shown.
 #
 # `queues`, by default 4
-# : The public SDK of the benchmark's platform has four order types each way. A response holds one
+# : Source C gives no number, and with four the best queue is hard to guess. A response holds one
 #   weight for each queue, so this bears on {doc}`sequence_mean_ratio`, where all of a response's
 #   decisions share one ratio.
 #
@@ -285,15 +287,17 @@ for direction, chosen in settings.items():
 #
 # We set these defaults before auditing any {term}`switch` on the task. We checked them on seeds
 # from 1000 up, and never against a published number. The hyperparameters are those of
-# {doc}`first_run`, but for two: the {term}`supervised start` takes 400 steps, and the discount
-# $\gamma$ is 0.8, which acts only under `gae=episodic`.
+# {doc}`first_run`, but for four. To save time there are 20 {term}`copies <copy>`, and the
+# {term}`supervised start` takes 400 steps. `kl_weight` is 0.2, since the teacher's weights are
+# hardly worth keeping. And the discount $\gamma$ is 0.8, which acts only under `gae=episodic`.
 #
 # ## The ceiling
 #
 # The allocation score's bound is 1. The reward's {term}`ceiling` is lower, because in the long run
-# no queue can be served faster than it fills. In outbound `normal`, with four queues, 2.4 express
-# units arrive in an average step. That leaves room for 1.6 standard ones, so the ceiling is
-# (2.4 + 0.4 × 1.6) / 4 = 0.76. The delay moves pay about, and does not change its long-run mean.
+# no queue can be served faster than it fills. In outbound `normal`, with four queues, 1.6 units
+# join each in an average step. The capacity covers express, standard and 0.8 of bulk, so the
+# ceiling is (1.6 + 0.4 × 1.6 + 0.2 × 0.8) / 4 = 0.6. The delay moves pay about, and does not change
+# its long-run mean.
 
 # %% tags=["remove-input"]
 page.listing(outbound.task.ceiling)
@@ -301,7 +305,7 @@ page.listing(outbound.task.ceiling)
 # %%
 task = outbound.task
 ceiling = task.ceiling(task.reward("service"), task.configurations["normal"], outbound.options)
-assert np.isclose(ceiling.corrected, 0.76)
+assert np.isclose(ceiling.corrected, 0.6)
 
 # %% [markdown]
 # To set it beside the oracle we need runs. These serve the next section too.
@@ -321,7 +325,7 @@ runs = {
 page.ceilings_and_oracle(runs)
 
 # %% [markdown]
-# The ceiling counts no cost for the backlog, which even the oracle pays. And it bounds only a
+# The ceiling counts no late units and no backlog, and even the oracle has both. It bounds only a
 # long-run mean: the oracle can pass it for a while on lucky arrivals, or on stock and late pay
 # from before a shift.
 #
@@ -340,7 +344,7 @@ page.against_controls(runs)
 
 # %% [markdown]
 # The same decisions can be marked by the allocation score. It judges each step against the best
-# that was possible *in that step*, so it ignores the delay, and need not fall with the capacity.
+# that was possible *in that step*, so it ignores lateness, and need not fall with the capacity.
 
 # %% tags=["hide-input"]
 scores = {
@@ -380,7 +384,7 @@ page.table(
 # ```{exercise}
 # :label: allocation-flat-score
 #
-# Every outbound queue is full, and a policy gives each the weight 1. In `normal` its work and its
+# Every outbound queue holds 4 units, and a policy gives each the weight 1. In `normal` its work and
 # allocation score are both 0.425. What are they in `wms_drop`? Answer with a list of two numbers,
 # the work first.
 # ```
@@ -395,7 +399,7 @@ page.table(
 
 # %%
 (world,) = Lockstep(outbound, start=240).worlds  # wms_drop begins at step 240
-world.waiting = [10, 10, 10, 10]
+world.waiting = [4, 4, 4, 4]
 even = world.step(format_response("standard=1 express=1 bulk=1 returns=1"))[-1]["outcome"]
 page.answer([even.work, even.allocation_score], hint="What happens to the best possible work?")
 
@@ -404,22 +408,22 @@ page.answer([even.work, even.allocation_score], hint="What happens to the best p
 # ```
 #
 # ```{exercise}
-# :label: allocation-quiet-ceiling
+# :label: allocation-busy-ceiling
 #
-# Suppose that in outbound `normal` only 1.5 units joined each queue in an average step. What would
+# Suppose that in outbound `normal` 2.4 units joined each queue in an average step. What would
 # the ceiling be? Answer with a number from 0 to 1.
 # ```
 #
-# ```{solution-start} allocation-quiet-ceiling
+# ```{solution-start} allocation-busy-ceiling
 # :class: dropdown
 # ```
 #
-# Fill the capacity from the top: 1.5 express units, 1.5 standard and 1 of bulk. They are worth
-# 1.5 + 0.6 + 0.2, and we divide by 4.
+# Fill the capacity from the top: 2.4 express units, and then 1.6 standard ones. They are worth
+# 2.4 + 0.64, and we divide by 4.
 
 # %%
-quiet = Demand(worth=[0.4, 1, 0.2, 0.1], arrival_rate=1.5)
-ceiling = task.ceiling(task.reward("service"), quiet, outbound.options)
+busy = Demand(worth=[0.4, 1, 0.2, 0.1], arrival_rate=2.4)
+ceiling = task.ceiling(task.reward("service"), busy, outbound.options)
 page.answer(ceiling.corrected, hint="No queue can be served faster than it fills.")
 
 # %% [markdown]

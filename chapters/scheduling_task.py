@@ -59,6 +59,7 @@ from fidelity.tasks.scheduling import SchedulingWorld, worth_of_placement
 from fidelity_lab.book import page
 from fidelity_lab.runs import run_variants
 
+INPUTS = []  # it reads no file, so its page can be cached
 dials = {
     "delayed_share": delayed_share,
     "delay": delay,
@@ -263,7 +264,8 @@ for direction, chosen in settings.items():
 #   The default lies midway. With a `thought_length` of 0 there is no thought to follow.
 #
 # As with allocation, we set the defaults before any audit, checked them on seeds from 1000 up, and
-# never compared them with a published number. The hyperparameters are allocation's.
+# never compared them with a published number. The hyperparameters are those of {doc}`first_run`,
+# with allocation's supervised start of 400 steps and its discount of 0.8.
 #
 # ## The ceiling
 #

@@ -79,12 +79,11 @@ def test_a_day_says_where_the_late_part_lands(shown):
     assert "other 0.300 lands at step 5. When the day ends, 1.500 is still" in shown[-1][1]
 
 
-@pytest.mark.parametrize(("task", "afterwards"), [("allocation", 1), ("scheduling", -1)])
-def test_after_a_lapse_allocation_gains_a_little_and_scheduling_loses_more(shown, task, afterwards):
+@pytest.mark.parametrize("task", ["allocation", "scheduling"])
+def test_a_lapse_costs_while_it_lasts_and_again_afterwards(shown, task):
     page.lapse(Settings(environment=f"{task}_outbound"))
     during, after = map(float, re.findall(r"[+-]\d+\.\d+", shown[-1][1]))
-    assert during < 0 < after * afterwards
-    assert during + after < 0
+    assert during < after < -0.5
 
 
 def test_the_oracle_meets_schedulings_ceiling_while_the_lanes_are_free(shown):

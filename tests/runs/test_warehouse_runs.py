@@ -37,8 +37,8 @@ def test_ppo_closes_half_the_distance_to_the_oracle_and_the_shift_costs_it(name)
     ppo, oracle = (rewards_of(name, algorithm, 129) for algorithm in ("ppo", "oracle"))
     frozen = rewards_of(name, "frozen", 120)[96:].mean()
     assert (ppo[96:120].mean() - frozen) / (oracle[96:120].mean() - frozen) >= 0.5
-    assert ppo[120:].mean() < 0.85 * ppo[96:120].mean()
-    assert oracle[120:].mean() > 0.95 * oracle[96:120].mean()
+    drop, oracles_drop = (x[96:120].mean() - x[120:].mean() for x in (ppo, oracle))
+    assert drop > oracles_drop + 0.1
 
 
 @pytest.mark.parametrize("name", WAREHOUSES)

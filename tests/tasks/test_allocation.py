@@ -18,7 +18,7 @@ def world_with(waiting, name="allocation_outbound"):
     return world
 
 
-def outcome_of(action, waiting=(5, 2, 5, 0), name="allocation_outbound"):
+def outcome_of(action, waiting=(4, 2, 5, 0), name="allocation_outbound"):
     return world_with(waiting, name).step(format_response(action))[-1]["outcome"]
 
 
@@ -28,12 +28,18 @@ def test_one_step_by_hand():
     assert got.work == pytest.approx((0.4 + 2) / 4)
     assert got.allocation_score == pytest.approx(2.4 / 2.8)  # the best serves 2 of each
     assert (got.queues_used, got.largest_share, got.hit) == (2, 0.75, 1)
-    assert got.backlog == pytest.approx((4 * 0.4 + 5 * 0.2) / 17)
+    assert got.backlog == pytest.approx((3 * 0.4 + 5 * 0.2) / 20.4)
     assert got.service == pytest.approx(0.7 * 0.6)
 
 
+@pytest.mark.parametrize(("waiting", "work"), [(4, 1), (8, 1 / 2), (12, 1 / 3)])
+def test_a_long_queue_pays_less_for_the_same_perfect_choice(waiting, work):
+    got = outcome_of("express=1", (0, waiting, 0, 0))
+    assert (got.work, got.allocation_score) == pytest.approx((work, 1))
+
+
 def test_an_inbound_queue_takes_no_more_than_its_dock():
-    got = outcome_of("purchase=1", (9, 9, 9, 9), "allocation_inbound")
+    got = outcome_of("purchase=1", (4, 4, 4, 4), "allocation_inbound")
     assert (got.work, got.allocation_score) == pytest.approx((3 / 4, 3 / 3.4))
 
 
@@ -75,8 +81,8 @@ def test_the_ceilings_by_hand():
     task, schedule = settings.task, settings.task.schedule("short")
     found = task.ceilings(task.reward("service"), schedule, settings.options)
     assert found["normal"].nominal == 1
-    assert found["normal"].corrected == pytest.approx((2.4 + 1.6 * 0.4) / 4)
-    assert found["wms_drop"].corrected == 2 / 4
+    assert found["normal"].corrected == pytest.approx((1.6 + 1.6 * 0.4 + 0.8 * 0.2) / 4)
+    assert found["wms_drop"].corrected == pytest.approx((1.6 + 0.4 * 0.4) / 4)
     scores = task.ceilings(task.reward("allocation_score"), schedule, settings.options)
     assert {each.corrected for each in scores.values()} == {1}
 

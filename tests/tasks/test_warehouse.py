@@ -91,6 +91,16 @@ def test_neglect_compounds_up_to_a_bound_and_outlasts_the_day(name):
 
 
 @each_task
+def test_a_lapse_still_costs_the_oracle_after_it_is_over(name):
+    def earned_after(script):
+        worlds, rng = Lockstep(Settings(environment=name)), np.random.default_rng(0)
+        steps = [worlds.step(worlds.scripted(x, rng)) for x in [script] * 24 + ["oracle"] * 24]
+        return np.mean([row.outcome.work for step in steps[24:] for row in step])
+
+    assert earned_after("random") < 0.96 * earned_after("oracle")
+
+
+@each_task
 def test_two_policies_under_one_seed_have_the_same_luck(name):
     gaps = [
         [["?" in word for word in row.observation.split()] for row in rows_of(name, script)]
@@ -111,7 +121,7 @@ def test_the_scripts_are_in_order_and_the_ceiling_bounds_the_oracle(name):
     ceilings = task.ceilings(task.reward("service"), task.schedule("short"), settings.options)
     bounds = np.array([each.corrected for each in ceilings.values()])
     assert (means["oracle"] <= bounds).all()
-    assert (means["oracle"] > 0.75 * bounds).all()
+    assert (means["oracle"] > 0.7 * bounds).all()
     assert (means["oracle"] > 1.5 * means["teacher"]).all()
     assert means["teacher"].mean() > means["random"].mean() - 0.01
 

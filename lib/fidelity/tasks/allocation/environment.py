@@ -13,7 +13,7 @@ from fidelity.tasks.schedule import Schedule
 from fidelity.tasks.warehouse import Warehouse
 
 FULL_CAPACITY = 4  # units a step; a unit of the best queue's, for each, is a perfect step's work
-MAX_QUEUE = 10
+MAX_QUEUE = 12
 MAX_WEIGHT = 3  # of the teacher's; any number is legal
 LEAST_WORTH = 0.1
 TEACHER_DILIGENCE = 0.4
@@ -64,6 +64,11 @@ def best_service(waiting: Sequence[float], demand: Demand) -> list[float]:
     return served
 
 
+def on_time(waiting: float) -> float:
+    """The share of a queue's units that go out on time. The longer it is, the more are late."""
+    return min(1.0, FULL_CAPACITY / waiting) if waiting else 1.0
+
+
 def work_done(served: Sequence[float], demand: Demand) -> float:
     worths = demand.worths(len(served))
     return sum(units * worth for units, worth in zip(served, worths, strict=True)) / FULL_CAPACITY
@@ -73,7 +78,7 @@ class AllocationWorld(Warehouse):
     """Each step, an action such as `standard=1 express=3` gives every queue a weight.
 
     The capacity is shared in proportion. What a queue cannot use is wasted, what is not served
-    waits, and what finds its queue full is lost.
+    waits and makes later units late, and what finds its queue full is lost.
     """
 
     def __init__(
@@ -129,12 +134,13 @@ class AllocationWorld(Warehouse):
             min(units, now.dock, now.capacity * share)
             for units, share in zip(self.waiting, shares, strict=True)
         ]
-        work, best = work_done(served, now), work_done(best_service(self.waiting, now), now)
+        timely = [units * on_time(queue) for units, queue in zip(served, self.waiting, strict=True)]
+        best = work_done(best_service(self.waiting, now), now)
         self.waiting = [units - gone for units, gone in zip(self.waiting, served, strict=True)]
         favourites = [k for k, share in enumerate(shares) if share and share == max(shares)]
         return Served(
-            work=work,
-            allocation_score=min(work / best, 1.0) if best else float(valid),
+            work=work_done(timely, now),
+            allocation_score=min(work_done(served, now) / best, 1.0) if best else float(valid),
             queues_used=sum(share > 0 for share in shares),
             largest_share=max(shares),
             hit=sum(worths[k] == 1 for k in favourites) / max(len(favourites), 1),

@@ -22,15 +22,18 @@ from fidelity.tasks.task import Scale, Task
 
 FURTHER_QUEUES = ("chilled", "fragile", "oversize", "hazardous")
 OUTBOUND = {
-    "normal": Demand(worth=[0.4, 1, 0.2, 0.1], arrival_rate=2.4),
-    "edi_spike": Demand(worth=[1, 0.1, 0.4, 0.2], arrival_rate=2.4, missing=0.3),
-    "wms_drop": Demand(worth=[0.1, 0.2, 1, 0.4], arrival_rate=2.4, capacity=2),
+    "normal": Demand(worth=[0.4, 1, 0.2, 0.1], arrival_rate=1.6),
+    "edi_spike": Demand(worth=[1, 0.1, 0.4, 0.2], arrival_rate=1.6, missing=0.3),
+    "wms_drop": Demand(worth=[0.1, 0.2, 1, 0.4], arrival_rate=1.6, capacity=2),
 }
 INBOUND = {
-    "normal": Demand(worth=[1, 0.2, 0.4, 0.1], arrival_rate=2.4, dock=3),
-    "edi_spike": Demand(worth=[0.1, 1, 0.2, 0.4], arrival_rate=2.8, dock=3, missing=0.3),
-    "wms_drop": Demand(worth=[0.4, 0.1, 1, 0.2], arrival_rate=2.0, dock=2, capacity=2),
+    "normal": Demand(worth=[1, 0.2, 0.4, 0.1], arrival_rate=1.6, dock=3),
+    "edi_spike": Demand(worth=[0.1, 1, 0.2, 0.4], arrival_rate=2.0, dock=3, missing=0.3),
+    "wms_drop": Demand(worth=[0.4, 0.1, 1, 0.2], arrival_rate=1.4, dock=2, capacity=2),
 }
+# The teacher's weights are nearly blind, so a lighter pull towards them learns more. Responses are
+# long, and 20 copies learn as well as 30 in less time.
+DEFAULTS = warehouse.DEFAULTS | {"kl_weight": 0.2, "copies": 20}
 
 
 class Outbound(warehouse.Dials):
@@ -67,7 +70,7 @@ def _task(direction: str, configurations: dict[str, Demand], dials: type[Outboun
             f"in each ({FULL_CAPACITY} means {FULL_CAPACITY} or more, and ? that the figure is "
             "missing), the capacity, and how much work is in transit. Give each queue a weight of "
             "0 or more. The capacity is shared in proportion, and what a queue cannot use is "
-            "wasted. Queues differ in worth, and waiting units cost a little. Part of the reward "
+            "wasted. Queues differ in worth, and a long queue's units pay less. Part of the reward "
             "comes late, and conditions may change without notice. Answer with one JSON object "
             f'alone, such as {{"action": "{" ".join(f"{x}=1" for x in names[: options.queues])}"}}.'
         )
@@ -86,10 +89,10 @@ def _task(direction: str, configurations: dict[str, Demand], dials: type[Outboun
         ceiling=ceiling,
         vocabulary=vocabulary,
         instructions=instructions,
-        scale=Scale(margin=0.015, success_reward=0.7, solved_threshold=0.55 * warehouse.DAY),
+        scale=Scale(margin=0.02, success_reward=0.55, solved_threshold=0.35 * warehouse.DAY),
         replays=True,
         course=warehouse.COURSE,
-        defaults=warehouse.DEFAULTS,
+        defaults=DEFAULTS,
         embedded_defaults=warehouse.EMBEDDED_DEFAULTS,
     )
 
