@@ -1,8 +1,10 @@
 """The manual's examples, run as they are printed."""
 
+import contextlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +13,7 @@ import pandas as pd
 import pytest
 
 from fidelity.rewards.outcome import SIGNALS
+from fidelity_lab import cli
 from fidelity_lab.runs import Run, train
 from support import ROOT, fidelity
 
@@ -19,19 +22,30 @@ PAGE = (ROOT / "book" / "manual" / "extending.md").read_text()
 BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```$", PAGE, re.MULTILINE | re.DOTALL)
 
 
+def run_line(line):
+    """`fidelity train` runs in this process, which has loaded torch already."""
+    if not line.startswith("fidelity train "):
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        return subprocess.run(["bash", "-ec", line], env=os.environ | {"PATH": path}, check=True)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match=r"^0$"):
+        patch.setattr(sys, "path", sys.path[:])
+        patch.setattr(sys, "argv", shlex.split(line))
+        cli.main()
+
+
 @pytest.fixture(scope="module")
 def copy(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     assert fidelity("init", folder).returncode == 0
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    for language, text in BLOCKS:
-        if language == "bash":
-            subprocess.run(
-                ["bash", "-ec", text], cwd=folder, env=os.environ | {"PATH": path}, check=True
-            )
-        else:
-            name, _, content = text.partition("\n")
-            (folder / name.removeprefix("# ")).write_text(content)
+    with contextlib.chdir(folder):
+        for language, text in BLOCKS:
+            if language == "bash":
+                for line in text.splitlines():
+                    run_line(line)
+            else:
+                name, _, content = text.partition("\n")
+                (folder / name.removeprefix("# ")).write_text(content)
+    del sys.modules["doors"]  # as on a machine that has only the run's folder
     return folder
 
 

@@ -7,14 +7,10 @@ from fidelity_lab.book import handouts
 from fidelity_lab.book.handouts import write_handouts
 from fidelity_lab.book.mystery import Clue, diagnose, read_log
 from fidelity_lab.outputs import files_under
-from fidelity_lab.runs import run_many
 
 
 @pytest.fixture
-def hand_out(tmp_path_factory, monkeypatch):
-    # One run at a time stays in this process, which saves starting a pool.
-    monkeypatch.setattr(handouts, "run_many", lambda all_: [run_many([s])[0] for s in all_])
-
+def hand_out(tmp_path_factory):
     def write(learners, class_seed=0):
         student, teacher = tmp_path_factory.mktemp("student"), tmp_path_factory.mktemp("teacher")
         write_handouts(student, teacher, learners, class_seed)

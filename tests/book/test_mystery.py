@@ -1,5 +1,4 @@
 from collections import Counter
-from concurrent.futures import Future
 
 import pandas as pd
 import pytest
@@ -76,13 +75,8 @@ def test_seeds_choose_the_four_switches_about_evenly():
 
 
 def test_making_the_logs_says_nothing_that_names_a_switch(capfd, monkeypatch):
-    from fidelity_lab.runs import executors, many
+    from fidelity_lab.runs import many
 
-    def in_this_process(self, order):
-        (future := Future()).set_result(executors.make_in_cache(order))
-        return future
-
-    monkeypatch.setattr(executors.Processes, "submit", in_this_process)
     monkeypatch.setattr(many, "lookup", lambda key: None)  # as if neither had been made
     pair = short_run(0), short_run(0, ["gae"])
     run_many(pair)

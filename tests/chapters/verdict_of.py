@@ -28,7 +28,7 @@ if any("supervised_start" in x.source or "run_" in x.source for x in chapter.cod
     from fidelity_lab.runs import starts
 
     starts.training_code = lambda: json.loads(sys.argv[3])
-os.environ["FIDELITY_JOBS"] = "1"
+os.environ["FIDELITY_JOBS"] = "1"  # so that runs are made here, from that start
 page.claim = claim
 page.figure = page.explore = lambda *args, **options: None
 small = read_yaml(root / "editions" / "quick.yaml") | {"seeds": 1, "offline": True}

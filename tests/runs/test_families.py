@@ -6,7 +6,7 @@ import pytest
 from fidelity.errors import UserError
 from fidelity.metrics import Trace
 from fidelity.settings import FAMILIES, Settings
-from fidelity_lab.runs import read_grid, sweep
+from fidelity_lab.runs import read_grid, run_many, sweep
 from fidelity_lab.runs.families import WIRED, choose, from_sweep
 from support import ROOT, fidelity, refused, tiny
 
@@ -81,6 +81,8 @@ def test_controls_are_absent_once_the_sweeps_schedule_has_changed(tmp_path):
 
 def test_the_chapter_draws_from_a_sweep(tmp_path):
     grid = [tiny(algorithm=name, seed=seed) for name in ("ppo", "ppo_ewc") for seed in (4, 7)]
+    # Made here first, which saves loading torch in a worker and in the chapter's kernel.
+    run_many([*grid, *(tiny(algorithm="frozen", seed=seed) for seed in (4, 7))])
     sweep(grid, tmp_path / "sweep")
     words = ("run", "baselines", "-p", "sweep", tmp_path / "sweep", "--out", tmp_path / "page")
     result = fidelity(*words, cwd=ROOT)

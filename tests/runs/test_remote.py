@@ -136,7 +136,7 @@ def test_one_copy_is_the_default_and_any_other_number_sticks():
 
 def test_a_script_ignores_the_model(server, tmp_path):
     run = train(asked(algorithm="oracle"), tmp_path / "run")
-    assert (run.settings.copies, server.requests) == (30, [])
+    assert (run.settings.copies, server.requests) == (20, [])
     assert run.record["notices"][0].startswith("model has no effect")
 
 

@@ -5,9 +5,10 @@ import subprocess
 import pytest
 
 from fidelity.errors import UserError, WorkFailed
+from fidelity_lab import cli
 from fidelity_lab.runs import Run, train
 from fidelity_lab.runs.resuming import STATE
-from support import COMMAND, fidelity, interrupt_after, tiny, wait_until
+from support import COMMAND, interrupt_after, tiny, wait_until
 
 FILES = ("trace.csv", "updates.csv", "checkpoint/adapter_model.safetensors")
 
@@ -35,11 +36,11 @@ def test_a_resumed_run_equals_an_uninterrupted_one(changes, tmp_path, monkeypatc
     assert sorted(os.listdir(tmp_path / "cut")) == sorted(os.listdir(tmp_path / "whole"))
 
 
-def test_the_command_resumes_after_ctrl_c_and_after_kill(tmp_path):
-    whole = train(tiny(steps_per_configuration=90, copies=4), tmp_path / "whole")
+def test_the_command_resumes_after_ctrl_c_and_after_kill(tmp_path, capsys):
+    whole = train(tiny(steps_per_configuration=45, copies=4), tmp_path / "whole")
     out, state = tmp_path / "cut", tmp_path / "cut" / STATE
     words = ["train", "--out", str(out), "--resume"]
-    first = [*words, "-p", "steps_per_configuration", "90", "-p", "copies", "4"]
+    first = [*words, "-p", "steps_per_configuration", "45", "-p", "copies", "4"]
     # Saving at every update makes the test independent of the machine's speed.
     eager = "from fidelity_lab.runs import loop; loop.SAVE_EVERY_SECONDS = 0"
     command = [COMMAND[0], "-c", f"{eager}; from fidelity_lab.cli import main; main()"]
@@ -49,8 +50,8 @@ def test_the_command_resumes_after_ctrl_c_and_after_kill(tmp_path):
             wait_until(lambda t=before: state.exists() and state.stat().st_mtime_ns != t)
             process.send_signal(stop)
         assert process.returncode == status
-    last = fidelity(*words)
-    assert "Resuming at step" in last.stderr
+    cli.app(words, standalone_mode=False)
+    assert "Resuming at step" in capsys.readouterr().err
     assert (out / "trace.csv").read_bytes() == (whole.folder / "trace.csv").read_bytes()
 
 

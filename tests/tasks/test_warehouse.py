@@ -91,13 +91,16 @@ def test_neglect_compounds_up_to_a_bound_and_outlasts_the_day(name):
 
 
 @each_task
-def test_a_lapse_still_costs_the_oracle_after_it_is_over(name):
-    def earned_after(script):
-        worlds, rng = Lockstep(Settings(environment=name)), np.random.default_rng(0)
-        steps = [worlds.step(worlds.scripted(x, rng)) for x in [script] * 24 + ["oracle"] * 24]
-        return np.mean([row.outcome.work for step in steps[24:] for row in step])
+def test_a_lapse_grows_worse_as_it_lasts_and_still_costs_the_oracle_afterwards(name):
+    def work(script):
+        worlds, rng = Lockstep(Settings(environment=name, copies=100)), np.random.default_rng(0)
+        scripts = ["oracle"] * 6 + [script] * 30 + ["oracle"] * 2
+        steps = (worlds.step(worlds.scripted(each, rng)) for each in scripts)
+        return np.mean([[row.outcome.work for row in step] for step in steps], axis=1)
 
-    assert earned_after("random") < 0.96 * earned_after("oracle")
+    lapsed, steady = work("random"), work("oracle")
+    assert lapsed[27:36].mean() < 0.8 * lapsed[6:12].mean()
+    assert lapsed[36:].mean() < 0.9 * steady[36:].mean()
 
 
 @each_task

@@ -7,8 +7,10 @@ from typing import Any
 from fidelity.errors import notify
 from fidelity.inputs import validate
 from fidelity.settings import Settings
+from fidelity_lab.console import report
+from fidelity_lab.processes import default_jobs
 from fidelity_lab.runs.cache import lookup
-from fidelity_lab.runs.executors import Attempt, Processes, execute, make_in_cache
+from fidelity_lab.runs.executors import Attempt, Processes, describe, execute, make_in_cache
 from fidelity_lab.runs.identity import Order, order, own_classes
 from fidelity_lab.runs.keys import class_source
 from fidelity_lab.runs.run import Run
@@ -55,7 +57,7 @@ def attempts(
 ) -> Generator[Attempt, None, None]:
     """Each order with its folder in the cache, or with its error, as they finish.
 
-    A lone run is made in this process, where it shows its progress, unless `isolated`.
+    Runs that come one at a time are made in this process, with their progress, unless `isolated`.
     """
     missing = []
     for each in {each.entry: each for each in orders}.values():
@@ -65,7 +67,11 @@ def attempts(
             missing.append(each)
     # This process may hold an older version of the user's code than the one that was hashed.
     own_code = (class_source(name) for each in missing for name in own_classes(each.settings))
-    if len(missing) == 1 and not isolated and not any(own_code):
-        yield missing[0], make_in_cache(missing[0])
+    one_at_a_time = len(missing) == 1 or (jobs or default_jobs()) == 1
+    if one_at_a_time and not isolated and not any(own_code):
+        for number, each in enumerate(missing, start=1):
+            if len(missing) > 1:
+                report(f"Run {number} of {len(missing)}: {describe(each.settings)}")
+            yield each, make_in_cache(each)
     elif missing:
         yield from execute(missing, Processes(missing, jobs))
