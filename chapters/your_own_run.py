@@ -113,7 +113,7 @@ for title, (source, layout) in zip(titles, sources, strict=True):
     subject = subjects[title] = open_subject(source, upper_bound, layout, quiet=True)
     lead = "This report is about" if title == titles[0] else "The second trace is"
     rows = sum(len(each) for each in subject.traces.values())
-    bounds_are = "Its bounds are our corrected ceilings, which are **reconstructed**."
+    bounds_are = "Its bounds are its task's corrected ceilings. The book's are **reconstructed**."
     page.say(
         f"{lead} {some([name])}: {page.count(len(subject.traces), 'run')}, "
         f"{page.count(rows, 'row')} in all, and {page.count(len(subject.labels), 'label')} "

@@ -38,6 +38,7 @@ def test_runs_are_paired_on_the_seeds_that_every_family_has():
     [
         ([run("ppo", 3), run("ppo", 3, gae="episodic")], "ppo on seed 3, which differ in gae"),
         ([run("oracle", 0), run("frozen", 0)], "no finished run of ppo"),
+        ([run("ppo", 0, environment="allocation_inbound")], "the ticket world's rewards"),
         ([], "no finished run of ppo"),
         ([run("ppo", 0), run("ppo_ewc", 1)], "No seed"),
         ([run("ppo", 0), run("ppo_ewc", 0, labels="abc")], "cannot be paired"),

@@ -365,11 +365,12 @@ def test_credentials_that_a_reply_echoes_are_hidden(server, tmp_path, monkeypatc
     assert [secret for secret in secrets if secret in written] == []
 
 
-@pytest.mark.parametrize("key", ["1", "x", "press"])
+@pytest.mark.parametrize("key", ["1", "x", "press", "none"])
 def test_a_stand_in_for_a_key_spoils_no_answer(server, tmp_path, monkeypatch, key):
     monkeypatch.setenv("OPENAI_API_KEY", key)
-    server.answer = lambda _: completion('{"action": "express=1"}')
-    assert set(train(asked(), tmp_path / "run").outcomes["response"]) == {'{"action": "express=1"}'}
+    said = '{"action": "express=1", "doubts": "none"}'
+    server.answer = lambda _: completion(said)
+    assert set(train(asked(), tmp_path / "run").outcomes["response"]) == {said}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from fidelity.errors import UserError
-from fidelity_lab.runs import executors, read_sweep, run_many, sweep, train
+from fidelity_lab.runs import executors, read_sweep, run_many, supervised_start, sweep, train
 from fidelity_lab.runs.keys import WORKBENCH
 from support import interrupt_after, tiny
 
@@ -126,3 +126,70 @@ def test_rewording_a_message_in_the_workbench_retrains_nothing(tmp_path):
     (run,) = run_many([tiny(algorithm="oracle", copies=1, steps_per_configuration=120)])
     assert source.decode().startswith(str(workbench))
     assert folder.decode() == str(run.folder)
+
+
+SHOP = """
+import dataclasses, pathlib, typing, pydantic
+from fidelity.rewards import Signal
+from fidelity.tasks import find_task
+from till import Till
+
+class Options(pydantic.BaseModel):
+    prices: str = "pay"
+
+class Sale(typing.NamedTuple):
+    price: float
+    coupon: str | None
+
+class Shop(Till):
+    def __init__(self, schedule, reward):
+        super().__init__(schedule)
+        self.reward = reward
+    def step(self, action):
+        seen, price, *ended, info = super().step(action)
+        sale = Sale(price, "half" if self.clock % 2 else None)
+        return seen, self.reward.reward(sale), *ended, info | {"outcome": sale}
+
+SHOP = dataclasses.replace(
+    find_task("ticket_world"), environment=Shop, options=Options, outcome=Sale, defaults={},
+    signals={
+        "resolution": Signal(lambda sale: sale.price, 0, 99),
+        "full_price": Signal(lambda sale: sale.coupon is None, 0, 1),
+    },
+    stacks={"plain": pathlib.Path("plain.yaml")},
+    ceiling=None, course=None, embedded_defaults={"supervised_steps": 1},
+)
+"""
+
+
+@pytest.fixture
+def shop(own_module):
+    own_module("till", OUTSIDE)
+    folder = own_module("shop", SHOP)
+    (folder / "pay").write_text("1")
+    weigh(folder / "plain.yaml", 1)
+    return folder
+
+
+def test_a_tasks_stack_file_and_a_file_that_its_option_names_are_followed(shop):
+    def earned():
+        return set(run_many([tiny(algorithm="teacher", environment="shop:SHOP")])[0].trace.rewards)
+
+    assert earned() == {1}
+    weigh(shop / "plain.yaml", 5)
+    assert earned() == {5}
+    (shop / "pay").write_text("3")
+    assert earned() == {15}
+
+
+def test_a_tasks_own_size_for_the_supervised_start_is_followed(shop):
+    settings = tiny(environment="shop:SHOP")
+    short = supervised_start(settings).model.get_output_embeddings().weight
+    settings.task.embedded_defaults["supervised_steps"] = 3
+    assert not supervised_start(settings).model.get_output_embeddings().weight.equal(short)
+
+
+def test_an_outcome_with_an_empty_field_is_scored_again(shop):
+    run = train(tiny(algorithm="teacher", environment="shop:SHOP"), "run")
+    (shop / "full.yaml").write_text("terms: [{name: full_price, weight: 1}]")
+    assert run.rescored("full.yaml").rewards.tolist() == [0, 1] * 9

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 from fidelity.errors import UserError, WorkFailed
 
 KEY, ADDRESS = "OPENAI_API_KEY", "OPENAI_BASE_URL"
-HIDDEN = "[hidden]"
+HIDDEN, NO_KEY = "[hidden]", "none"
 MAX_QUOTED = 300  # characters of a server's error
 
 
@@ -41,7 +41,7 @@ class Chat:
             raise UserError(
                 "A model behind an API needs the extra `openai`: pip install openai"
             ) from None
-        secrets = [_key(), *_secrets_in_address()]
+        secrets = [*{_key()} - {NO_KEY}, *_secrets_in_address()]
         try:
             self.client = openai.OpenAI()
         except Exception as error:  # whose text may quote the address
@@ -121,7 +121,9 @@ class Chat:
 def _key() -> str:
     key = os.environ.get(KEY, "")
     if not key:
-        raise UserError(f"{KEY} is not set. Set it to your key, or to `none` if none is needed.")
+        raise UserError(
+            f"{KEY} is not set. Set it to your key, or to `{NO_KEY}` if none is needed."
+        )
     if not re.fullmatch(r"[!-~]+", key):
         raise UserError(f"{KEY} holds a space, a line break or a character outside ASCII. Mend it.")
     return key

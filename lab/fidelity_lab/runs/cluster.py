@@ -17,7 +17,7 @@ from fidelity.errors import UserError, WorkFailed
 from fidelity.settings import Settings
 from fidelity_lab.disk import writing_to
 from fidelity_lab.processes import ONE_THREAD, start_child
-from fidelity_lab.runs.identity import Order, input_digests, input_paths, own_classes
+from fidelity_lab.runs.identity import Order, input_digests, input_paths, own_classes, task_files
 from fidelity_lab.runs.keys import class_source, digest, files_in, training_code
 from fidelity_lab.runs.loop import train
 from fidelity_lab.runs.run import RECORD, Run
@@ -36,7 +36,7 @@ class Cluster:
 
     def submit(self, order: Order) -> Future[Any]:
         settings = order.settings
-        inputs = digest([input_paths(settings), own_classes(settings)])
+        inputs = digest([input_paths(settings), own_classes(settings), task_files(settings)])
         if inputs not in self.packed:  # a task of its own, so that it is sent once
             moved, files = _pack_inputs(settings)
             self.packed[inputs] = moved, self.client.submit(dict, list(files.items()))
@@ -106,6 +106,9 @@ def _pack_inputs(settings: Settings) -> tuple[dict[str, str], Files]:
     for path in (path for name in own_classes(settings) for path in class_source(name)):
         if "site-packages" not in path.parts:  # an installed package is the worker's to have
             files |= _pack(path, path.name)
+    for path in (Path(os.path.abspath(name)) for name in task_files(settings)):
+        if path.is_relative_to(Path.cwd()):  # any other is the worker's to have
+            files |= _pack(path, path.relative_to(Path.cwd()).as_posix())
     return moved, files
 
 

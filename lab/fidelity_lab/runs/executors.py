@@ -106,6 +106,7 @@ def make_in_cache(order: Order) -> Path:
 
 
 def _make_in_folder(order: Order, folder: Path) -> Path:
+    order.stamps.check()  # only before: a later change must not cost the answers already paid for
     with _failing_plainly():
         train(order.settings, folder, resume=(folder / RECORD).exists())
     return folder

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fidelity.errors import UserError
+from fidelity.rewards import STACKS
 from fidelity.settings import EMBEDDED, FAMILIES, Settings
 from fidelity_lab.runs.many import run_many, run_variants
 from fidelity_lab.runs.run import Run
@@ -130,6 +131,11 @@ def _check_comparable(paired: Mapping[str, Sequence[Run]]) -> None:
         )
     if len(runs[0].trace.occurrences) < 2:
         raise UserError("The sweep's schedule never shifts. Give it two configurations or more.")
+    if runs[0].bounds() and not set(STACKS) <= runs[0].settings.task.stacks.keys():
+        raise UserError(
+            "This comparison scores runs under the ticket world's rewards, which the sweep's task "
+            "lacks. Its metrics.csv has the six metrics, and your_own_run reports on any one run."
+        )
     if runs[0].bounds() is None:
         raise UserError(
             "The sweep's environment or reward has no known ceiling, which this comparison needs. "

@@ -3,6 +3,7 @@
 import os
 import platform
 import uuid
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from fidelity import algorithms
@@ -10,8 +11,10 @@ from fidelity.errors import UserError
 from fidelity.inputs import CLASS_PATH
 from fidelity.settings import EMBEDDED, SCRIPTED, Settings
 from fidelity.tasks.lockstep import schedule_of
+from fidelity.tasks.registry import TASKS
 from fidelity.training import algorithm_class
 from fidelity_lab.runs.keys import (
+    LIBRARY,
     Stamps,
     class_source,
     digest,
@@ -37,7 +40,7 @@ class Order(NamedTuple):
 
 
 def order(settings: Settings) -> Order:
-    inputs = sources([input_paths(settings), own_classes(settings)])
+    inputs = sources([input_paths(settings), own_classes(settings), task_files(settings)])
     stamps, identity = Stamps([*training_paths(), *inputs]), run_key(settings)
     entry = f"runs/{identity}" if repeats(settings) else f"unrepeatable/{uuid.uuid4().hex}"
     return Order(settings, identity, entry, stamps)
@@ -60,6 +63,15 @@ def input_paths(settings: Settings) -> dict[str, str]:
     return {name: v for name, v in named.items() if os.path.exists(os.path.expanduser(v))}
 
 
+def task_files(settings: Settings) -> list[str]:
+    """The files that a task of the user's reads: its stack's, and any that an option names."""
+    if settings.environment in TASKS:
+        return []
+    stack = settings.task.stacks.get(settings.reward)
+    own = isinstance(stack, Path) and not stack.is_relative_to(LIBRARY)
+    return list(map(str, sources([str(stack) if own else "", dict(settings.options)])))
+
+
 def own_classes(settings: Settings) -> list[str]:
     return [x for x in (settings.algorithm, settings.environment) if CLASS_PATH.fullmatch(x)]
 
@@ -80,6 +92,8 @@ def input_digests(settings: Settings, with_model: bool = True) -> dict[str, Any]
     needs_none = settings.algorithm in SCRIPTED or settings.checkpoint or settings.api_model
     if with_model and not needs_none:
         digests["model"] = locate(settings.model)
+    if files := task_files(settings):
+        digests["task's data"] = fingerprint(files)
     return digests | {name: fingerprint(name) for name in own_classes(settings)}
 
 

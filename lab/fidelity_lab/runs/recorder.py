@@ -88,7 +88,11 @@ class Recorder:
         notify(f"The run in {self.folder} had finished, so nothing was trained.{changed and since}")
 
     def _take_up(self, run: Run) -> None:
-        for name in self._changed_inputs(run):
+        changed = self._changed_inputs(run)
+        # Format 1 had no way to say `replays`. Replaying will show whether that is all that is new.
+        if run.record["format"] == 1 and self.settings.task.replays:
+            changed = [name for name in changed if name != self.settings.environment]
+        for name in changed:
             raise UserError(f"The {name} has changed since {self.folder} began. Put it back.")
         if any(run.record[name] != self.record[name] for name in ("source", "packages")):
             notify("The code has changed since this run began, so its trace may differ.")
@@ -111,7 +115,8 @@ class Recorder:
         else:
             notify(
                 f"{self.settings.environment} does not say that it replays under a seed, so it was "
-                f"not sent its past actions again. New worlds took over at step {steps}."
+                f"not sent its past actions again. New worlds took over at step {steps}. They were "
+                "given the rest of the schedule, but any count of their own began again."
             )
             self.rows = outcomes[: steps * copies].to_dict("records")
             worlds = Lockstep(self.settings, start=steps)

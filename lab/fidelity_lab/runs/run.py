@@ -134,12 +134,14 @@ class Run:
     def _raw_outcomes(self) -> list[Any]:
         kind = self._task.outcome
         columns = self.outcomes.reindex(columns=kind._fields)
-        if columns.isna().any(axis=None):
+        # Every row has an `episode_end`, and a field of a task's own may be None.
+        if columns.drop(columns="episode_end", errors="ignore").isna().all(axis=1).any():
             raise UserError(
                 f"{self.folder} cannot be scored under another reward: its environment did not "
                 "put an outcome in each step's info."
             )
-        return list(map(kind._make, columns.itertuples(index=False)))
+        rows = columns.astype(object).where(columns.notna(), None).itertuples(index=False)
+        return list(map(kind._make, rows))
 
     def _csv(self, name: str, rows: int | None, labels: dict[str, type]) -> pd.DataFrame:
         """A table, which must have this many rows if the run finished."""

@@ -32,7 +32,12 @@ def supervised_start(settings: Settings | None = None) -> Policy:
     # Only a built-in task's lessons follow from the library's code. Another's are hashed as given.
     taught = plan.schedule.to_data() if settings.environment in TASKS else pairs()
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
-    key = digest([plan.settings.model_dump(), taught, plan.words, base, gpus, training_code()])
+    # A task of the user's can change what an unset size means.
+    names = ("supervised_steps", "supervised_rows", "supervised_rate")
+    values = plan.settings.model_dump() | {
+        x: settings.for_model(x, base["embedded"]) for x in names
+    }
+    key = digest([values, taught, plan.words, base, gpus, training_code()])
 
     def make(folder: Path) -> None:
         pretrained = None
