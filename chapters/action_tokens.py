@@ -305,7 +305,7 @@ with_draft = ["no ", "{", "retry", "}", *no_draft[1:]]
 for pieces in (no_draft, with_draft):
     text, gate = "".join(pieces), qwen_think_gate(pieces)
     marks = (("^" if gated else " ") * len(x) for x, gated in zip(pieces, gate, strict=True))
-    print(text, "".join(marks), f"Action: {parse_action(text)}\n", sep="\n")
+    page.verbatim("\n".join([text, "".join(marks), f"Action: {parse_action(text)}"]))
 
 # %% [markdown]
 # The marks show what is trained. Both responses close the ticket, but in the second the gate opens
