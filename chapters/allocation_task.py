@@ -59,7 +59,7 @@ from fidelity.tasks import Lockstep, format_response
 from fidelity.tasks.allocation import AllocationWorld, Demand, best_service
 from fidelity.tasks.allocation.environment import on_time
 from fidelity_lab.book import page
-from fidelity_lab.runs import gather_directions
+from fidelity_lab.experiments.learning_summary import gather_directions
 
 INPUTS = []  # it reads no file, so its page can be cached
 dials = {

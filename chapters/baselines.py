@@ -54,7 +54,7 @@ settings: dict[str, Any] = {}
 # %%
 from fidelity.errors import UserError
 from fidelity_lab.book import page
-from fidelity_lab.runs import from_sweep, gather_suite, on_every_task
+from fidelity_lab.experiments.families import from_sweep, gather_suite, on_every_task
 
 STACKS = ("experiment", "paper", "eval8")
 VARIED = ["algorithm", "wire_prefix", "lcm_warmup"]
@@ -86,7 +86,7 @@ from fidelity.statistics import (
     swaps,
 )
 from fidelity.statistics.audits import BEYOND, rank_together
-from fidelity_lab.runs.audit_design import as_audited
+from fidelity_lab.experiments.audit import as_audited
 
 example = runs[families[0]][0]
 seeds_used = page.count(len(comparison.seeds), "seed")

@@ -85,7 +85,7 @@ import pandas as pd
 
 from fidelity.settings import Settings
 from fidelity_lab.book import page
-from fidelity_lab.book.mystery import (
+from fidelity_lab.experiments.mystery import (
     COLUMNS,
     SUSPECTS,
     fingerprints,
@@ -269,7 +269,7 @@ page.verbatim("\n".join(calls))
 # log.
 
 # %%
-from fidelity_lab.book.mystery import diagnose, secret_switch
+from fidelity_lab.experiments.mystery import diagnose, secret_switch
 
 clues = diagnose(log)
 page.table(
@@ -348,7 +348,7 @@ page.answer(left_sides, hint="With λ = 0, A is r + γ·(the next V) − V.")
 # library answers `None` there, for "cannot tell".
 
 # %%
-from fidelity_lab.book.mystery import diagnose
+from fidelity_lab.experiments.mystery import diagnose
 
 cases = {"A": (0.03, 0, 0.03), "B": (0, 0, 0), "C": (0, 0, 0.03)}
 unsupported = []

@@ -35,9 +35,10 @@ import pandas as pd
 
 from fidelity.metrics import Trace, detection_lag, reward_drop, score, window_means
 from fidelity.statistics import Interval, interval, summarise, time_ratio
-from fidelity_lab.book import page, published
-from fidelity_lab.book.verdicts import Check, against_ceiling, judge
-from fidelity_lab.runs import read_frozen_runs, replication_runs
+from fidelity_lab.book import page
+from fidelity_lab.experiments import published
+from fidelity_lab.experiments.replication import read_frozen_runs, replication_runs
+from fidelity_lab.experiments.verdicts import Check, against_ceiling, judge
 
 yours, notes = read_frozen_runs(frozen_runs, steps_per_configuration)
 VARIED = [

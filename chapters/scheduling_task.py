@@ -59,7 +59,7 @@ from fidelity.settings import Settings
 from fidelity.tasks import Lockstep, format_response, parse_action
 from fidelity.tasks.scheduling import SchedulingWorld, worth_of_placement
 from fidelity_lab.book import page
-from fidelity_lab.runs import gather_directions
+from fidelity_lab.experiments.learning_summary import gather_directions
 
 INPUTS = []  # it reads no file, so its page can be cached
 dials = {

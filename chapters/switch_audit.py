@@ -37,9 +37,8 @@ import pandas as pd
 from fidelity.statistics import interval, mean_reward, paired_difference, reversals
 from fidelity.statistics.audits import BEYOND, CANNOT_TELL, NOT_ZERO, WITHIN, Differences, judge
 from fidelity_lab.book import page
-from fidelity_lab.runs import audit_tasks
-from fidelity_lab.runs.audit_design import AUDITED, FOUR
-from fidelity_lab.runs.six import METRICS
+from fidelity_lab.experiments.audit import AUDITED, FOUR, audit_tasks
+from fidelity_lab.experiments.run_metrics import METRICS
 
 VARIED = [
     "algorithm",

@@ -31,8 +31,7 @@ import numpy as np
 from fidelity.algorithms.advantages import estimate_advantages
 from fidelity.statistics.audits import BEYOND
 from fidelity_lab.book import page
-from fidelity_lab.runs import turn_dials
-from fidelity_lab.runs.dials import DIALS
+from fidelity_lab.experiments.dials import DIALS, turn_dials
 
 INPUTS = []
 VARIED = [

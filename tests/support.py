@@ -10,7 +10,7 @@ import psutil
 
 from fidelity.settings import Settings
 from fidelity.training import Learner
-from fidelity_lab.runs import loop
+from fidelity_lab.runs import training as loop
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "fidelity"]

@@ -9,7 +9,7 @@ import pytest
 
 from fidelity.tasks.registry import TASKS
 from fidelity_lab.places import LIBRARY, WORKBENCH
-from fidelity_lab.runs.keys import training_paths
+from fidelity_lab.store.digests import training_paths
 
 LAYERS = [
     *("statistics", "metrics", "training", "algorithms", "policy"),

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from fidelity.errors import UserError
-from fidelity_lab.outputs import MANIFEST, deliver, export_csv, files_under
+from fidelity_lab.store.delivery import MANIFEST, deliver, export_csv, files_under
 
 
 @pytest.fixture

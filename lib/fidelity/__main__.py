@@ -1,4 +1,6 @@
-import importlib
+"""`python -m fidelity` runs the installed command, where that is not on the PATH."""
+
+from importlib.metadata import entry_points
 
 if __name__ == "__main__":
-    importlib.import_module("fidelity.cli").main()  # one of the forwarded names
+    entry_points(group="console_scripts")["fidelity"].load()()

@@ -8,9 +8,8 @@ import sys
 import pytest
 
 from fidelity import tasks
-from fidelity.released import MOVED_MODULES, MOVED_NAMES
-from fidelity_lab.book.api_reference import api_reference, public_names
-from fidelity_lab.book.book import Book
+from fidelity_lab.book.chapters import Book
+from fidelity_lab.book.site.api_reference import api_reference, public_names
 from support import ROOT
 
 CHAPTERS = Book(ROOT).chapters

@@ -11,13 +11,14 @@ from click.testing import CliRunner
 from jupyter_book.cli.main import main as jupyter_book
 
 from fidelity.errors import UserError, WorkFailed
-from fidelity_lab.book import execution, receipts
-from fidelity_lab.book.book import find_book
-from fidelity_lab.book.edition import Edition
-from fidelity_lab.book.kernel import OwnKernel
+from fidelity_lab.book import receipts
+from fidelity_lab.book.chapters import find_book
+from fidelity_lab.book.site import execution
+from fidelity_lab.book.site.edition import Edition
+from fidelity_lab.book.site.kernel import OwnKernel
 from fidelity_lab.places import LIBRARY
-from fidelity_lab.runs import keys
-from fidelity_lab.runs.keys import folder_digests
+from fidelity_lab.store import digests as keys
+from fidelity_lab.store.digests import folder_digests
 from support import COMMAND, refused
 
 

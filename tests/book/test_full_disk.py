@@ -7,7 +7,7 @@ from unittest.mock import Mock
 import pytest
 
 from fidelity_lab.book import extension
-from fidelity_lab.book.reruns import alone
+from fidelity_lab.book.rerun import command as alone
 
 FULL = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 

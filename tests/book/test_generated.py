@@ -1,6 +1,6 @@
 from bs4 import BeautifulSoup
 
-from fidelity_lab.book.ledger import tally
+from fidelity_lab.book.site.ledger import tally
 
 BRIEF = "<b>x</b> | *y* `z` [a](b) $c$ \\(d\\) {{ 6 * 7 }} {doc}`e` &amp;"
 

@@ -3,11 +3,11 @@ import pytest
 
 from fidelity.errors import UserError, WorkFailed
 from fidelity.settings import SWITCHES
-from fidelity_lab.book import handouts
-from fidelity_lab.book.handouts import write_handouts
-from fidelity_lab.book.mystery import Clue, diagnose, read_log
-from fidelity_lab.outputs import files_under
+from fidelity_lab.book.site import handouts
+from fidelity_lab.book.site.handouts import write_handouts
+from fidelity_lab.experiments.mystery import Clue, diagnose, read_log
 from fidelity_lab.ports import check
+from fidelity_lab.store.delivery import files_under
 
 
 @pytest.fixture

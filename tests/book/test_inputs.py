@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 
 from fidelity.errors import UserError
-from fidelity_lab.book.book import Book, find_book
-from fidelity_lab.book.execution import execute
+from fidelity_lab.book.chapters import Book, find_book
 from fidelity_lab.book.inputs import declared_inputs, undeclared
+from fidelity_lab.book.site.execution import execute
 from support import ROOT
 
 

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from fidelity.errors import UserError
-from fidelity_lab.book import mystery
-from fidelity_lab.book.mystery import SUSPECTS, diagnose, logs_of, read_log, short_run
+from fidelity_lab.experiments import mystery
+from fidelity_lab.experiments.mystery import SUSPECTS, diagnose, logs_of, read_log, short_run
 from fidelity_lab.runs import run_many
 
 DEFAULT_LINE = {
@@ -75,7 +75,7 @@ def test_seeds_choose_the_four_switches_about_evenly():
 
 
 def test_making_the_logs_says_nothing_that_names_a_switch(capfd, monkeypatch):
-    from fidelity_lab.runs import many
+    from fidelity_lab.runs import cached_runs as many
 
     monkeypatch.setattr(many, "lookup", lambda key: None)  # as if neither had been made
     pair = short_run(0), short_run(0, ["gae"])

@@ -9,10 +9,11 @@ import psutil
 import pytest
 
 from fidelity.errors import WorkFailed
-from fidelity_lab.book import build, nursery
-from fidelity_lab.book.book import find_book
-from fidelity_lab.book.edition import Edition
-from fidelity_lab.book.execution import execute
+from fidelity_lab.book.chapters import find_book
+from fidelity_lab.book.site import build
+from fidelity_lab.book.site import forkserver as nursery
+from fidelity_lab.book.site.edition import Edition
+from fidelity_lab.book.site.execution import execute
 from support import has_ended, refused, wait_until
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="kernels are forked only on Linux")

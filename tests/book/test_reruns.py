@@ -5,9 +5,9 @@ import json
 import pytest
 
 from fidelity.errors import UserError
-from fidelity_lab.book.book import find_book
-from fidelity_lab.book.reruns.changes import ABSENT, Changes, Version
-from fidelity_lab.book.reruns.store import Store
+from fidelity_lab.book.chapters import find_book
+from fidelity_lab.book.rerun.changes import ABSENT, Changes, Version
+from fidelity_lab.book.rerun.kept import Store
 
 
 def version(*records, **values):

@@ -8,11 +8,12 @@ import psutil
 import pytest
 
 from fidelity.errors import UserError
-from fidelity_lab.book.book import find_book
-from fidelity_lab.book.execution import chapter_key, execute
-from fidelity_lab.book.notebooks import reader_notebook
+from fidelity_lab.book.chapters import find_book
 from fidelity_lab.book.parameters import Parameters
-from fidelity_lab.runs import cache, keys
+from fidelity_lab.book.site.execution import chapter_key, execute
+from fidelity_lab.book.site.notebooks import reader_notebook
+from fidelity_lab.store import cache
+from fidelity_lab.store import digests as keys
 from support import COMMAND, has_ended, refused, wait_until
 
 

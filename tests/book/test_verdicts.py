@@ -9,9 +9,9 @@ from fidelity.metrics import Trace
 from fidelity.settings import Settings
 from fidelity.statistics import Interval, interval
 from fidelity.tasks import Ceiling
-from fidelity_lab.book import published, verdicts
-from fidelity_lab.book.verdicts import DOES_NOT, REPRODUCES, UNSETTLED, Check
-from fidelity_lab.runs.replication import DESIGN, Measured
+from fidelity_lab.experiments import published, verdicts
+from fidelity_lab.experiments.replication import DESIGN, Measured
+from fidelity_lab.experiments.verdicts import DOES_NOT, REPRODUCES, UNSETTLED, Check
 
 LABELS = ("normal", "edi_spike", "wms_drop")
 LENGTH, NEAR_PERFECT = 16, 5

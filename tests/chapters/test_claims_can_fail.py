@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from fidelity_lab.places import LIBRARY, WORKBENCH
-from fidelity_lab.runs.keys import training_code
+from fidelity_lab.store.digests import training_code
 from support import ROOT
 
 HERE = Path(__file__).parent

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from fidelity_lab.book.book import Book, has_tag
+from fidelity_lab.book.chapters import Book, has_tag
 from support import ROOT
 
 CHAPTERS = Book(ROOT).chapters

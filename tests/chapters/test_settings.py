@@ -5,9 +5,9 @@ import re
 import pytest
 
 from fidelity.errors import UserError
-from fidelity_lab.book.book import find_book
-from fidelity_lab.book.checking import checked, problems
+from fidelity_lab.book.chapters import find_book
 from fidelity_lab.book.inputs import declared
+from fidelity_lab.book.site.validation import checked, problems
 
 BOOK = find_book()
 TRAINING = [x for x in BOOK.chapters if "steps_per_configuration" in x.parameters.names]

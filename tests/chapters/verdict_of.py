@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fidelity.inputs import read_yaml
 from fidelity_lab.book import page
-from fidelity_lab.book.book import Book, has_tag
+from fidelity_lab.book.chapters import Book, has_tag
 
 root = Path(__file__).parents[2]
 chapter = Book(root).chapter(sys.argv[1])

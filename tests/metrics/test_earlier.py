@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from fidelity.errors import UserError
 from fidelity.metrics import Trace
 from fidelity.metrics.earlier import EarlierConventions, score_earlier
-from fidelity_lab.book.book import Book
+from fidelity_lab.book.chapters import Book
 from support import ROOT
 
 # Sixty-fourths sum exactly, so a plain loop and a rolling sum cannot part at a tie.

@@ -9,7 +9,7 @@ from fidelity.policy.loading import add_adapters, seeded_torch
 from fidelity.policy.prompt import INSTRUCTION, prompt_ids
 from fidelity.settings import Settings
 from fidelity_lab.runs.models import locate
-from fidelity_lab.runs.opening import open_model
+from fidelity_lab.runs.pretrained import open_model
 from policy import tiny_models
 from policy.tiny_models import CHAT, edit_json, saved
 

@@ -17,7 +17,7 @@ from fidelity.settings import Settings
 from fidelity.tasks import format_response, parse_action
 from fidelity_lab.runs import load_checkpoint, save_checkpoint, train
 from fidelity_lab.runs.models import hub_revision, locate
-from fidelity_lab.runs.opening import open_model
+from fidelity_lab.runs.pretrained import open_model
 from policy import tiny_models
 from policy.tiny_models import CHAT, ONE_UPDATE, adapted_policy, edit_json, saved
 

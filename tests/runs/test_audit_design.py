@@ -9,11 +9,14 @@ from fidelity.errors import UserError
 from fidelity.metrics import Trace
 from fidelity.settings import Settings
 from fidelity.statistics import Contrast
-from fidelity_lab.runs import audit_design, audit_tasks, dials, estimates, turn_dials
-from fidelity_lab.runs.audit_design import TUNING_SEEDS, as_audited, audit_runs
+from fidelity_lab.experiments import audit as audit_design
+from fidelity_lab.experiments import dials
+from fidelity_lab.experiments.audit import TUNING_SEEDS, as_audited, audit_runs, audit_tasks
+from fidelity_lab.experiments.dials import turn_dials
+from fidelity_lab.experiments.run_metrics import METRICS
+from fidelity_lab.runs import estimates
 from fidelity_lab.runs.gathering import only_recorded, seeded
-from fidelity_lab.runs.record.place import FRESH
-from fidelity_lab.runs.six import METRICS
+from fidelity_lab.runs.record.index import FRESH
 
 
 class MadeUp:

@@ -6,7 +6,8 @@ import threading
 import pytest
 
 from fidelity.errors import UserError
-from fidelity_lab.runs import cache, keys
+from fidelity_lab.store import cache
+from fidelity_lab.store import digests as keys
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +57,7 @@ def test_a_failure_leaves_no_entry():
 
 def test_a_killed_maker_blocks_nobody():
     die = "lambda folder: ((folder / 'half').touch(), os._exit(9))"
-    code = f"import os; from fidelity_lab.runs.cache import cached; cached('a/key', {die})"
+    code = f"import os; from fidelity_lab.store.cache import cached; cached('a/key', {die})"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 9
     assert keys.folder_digests(cache.cached("a/key", Maker())).keys() == {"answer"}
 

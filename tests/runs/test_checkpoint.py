@@ -26,9 +26,9 @@ from fidelity_lab.runs import (
     supervised_start,
     train,
 )
-from fidelity_lab.runs.keys import fingerprint
 from fidelity_lab.runs.models import locate
-from fidelity_lab.runs.opening import open_model
+from fidelity_lab.runs.pretrained import open_model
+from fidelity_lab.store.digests import fingerprint
 from support import tiny
 
 PROMPT = "stage=remedy failure=missing_data priority=low backlog=low"

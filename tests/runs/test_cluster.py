@@ -10,7 +10,8 @@ import sys
 import pytest
 
 from fidelity.errors import UserError
-from fidelity_lab.runs import cluster, read_sweep, sweep
+from fidelity_lab.runs import read_sweep, sweep
+from fidelity_lab.runs.backends import dask_cluster as cluster
 from support import COMMAND, fidelity, has_ended, tiny, wait_until
 
 pytest.importorskip("distributed")

@@ -11,7 +11,7 @@ import torch
 from fidelity.errors import UserError, WorkFailed
 from fidelity_lab import cli
 from fidelity_lab.runs import Run, run_many, train
-from fidelity_lab.runs.cache import cache_folder
+from fidelity_lab.store.cache import cache_folder
 from fidelity_lab.traces import read_trace
 from support import interrupt_after, tiny
 

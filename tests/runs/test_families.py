@@ -6,8 +6,8 @@ import pytest
 from fidelity.errors import UserError
 from fidelity.metrics import Trace
 from fidelity.settings import FAMILIES, Settings
+from fidelity_lab.experiments.families import WIRED, choose, from_sweep
 from fidelity_lab.runs import read_grid, run_many, sweep
-from fidelity_lab.runs.families import WIRED, choose, from_sweep
 from support import ROOT, fidelity, refused, tiny
 
 

@@ -1,4 +1,5 @@
-from fidelity_lab.runs import learning, run_variants
+from fidelity_lab.experiments.learning_summary import learning
+from fidelity_lab.runs import run_variants
 
 
 def test_ppo_learns_drops_at_the_shift_and_learns_again():

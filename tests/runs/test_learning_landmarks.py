@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fidelity.metrics import Trace
-from fidelity_lab.runs import learning
+from fidelity_lab.experiments.learning_summary import learning
 
 
 def run(*occurrences, unparsed=()):

@@ -2,7 +2,7 @@ import pytest
 
 from fidelity.errors import notify
 from fidelity.settings import Settings
-from fidelity_lab.runs.notices import notices
+from fidelity_lab.runs.idle_settings import notices
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from fidelity_lab.runs import cache, pruning
+from fidelity_lab.store import cache, pruning
 from support import fidelity
 
 

@@ -18,9 +18,9 @@ from fidelity_lab.runs import gather, gathering, run_many, whole_runs
 from fidelity_lab.runs.estimates import estimate
 from fidelity_lab.runs.gathering import seeded
 from fidelity_lab.runs.record import filling, probes, staleness
+from fidelity_lab.runs.record.arms import Arm, long_probed
+from fidelity_lab.runs.record.index import FRESH, arm_files
 from fidelity_lab.runs.record.making import check, making
-from fidelity_lab.runs.record.place import FRESH, arm_files
-from fidelity_lab.runs.record.store import Arm, long_probed
 from support import fidelity
 
 pytestmark = pytest.mark.xdist_group("record")

@@ -20,10 +20,10 @@ from fidelity.settings import Settings
 from fidelity.tasks.registry import TASKS
 from fidelity.tasks.responses import parse_action
 from fidelity_lab.runs import Run, read_sweep, run_many, sweep, train
-from fidelity_lab.runs.dialogue import HISTORY_STEPS, response_in
-from fidelity_lab.runs.journal import JOURNAL
+from fidelity_lab.runs.backends.model_api.dialogue import HISTORY_STEPS, response_in
+from fidelity_lab.runs.backends.model_api.journal import JOURNAL
+from fidelity_lab.runs.idle_settings import notices
 from fidelity_lab.runs.models import locate
-from fidelity_lab.runs.notices import notices
 from support import COMMAND, fidelity, refused, wait_until
 
 pytest.importorskip("openai")

@@ -7,7 +7,8 @@ import pytest
 
 from fidelity.errors import UserError
 from fidelity.settings import Settings
-from fidelity_lab.runs import read_frozen_runs, run_many
+from fidelity_lab.experiments.replication import read_frozen_runs
+from fidelity_lab.runs import run_many
 
 STEPS = 5
 LEARNER = {"algorithm": "ppo", "model": "embedded"}

@@ -7,8 +7,9 @@ import sys
 import pytest
 
 from fidelity.errors import UserError
-from fidelity_lab.runs import Run, keys, run_many, supervised_start, train
-from fidelity_lab.runs.identity import order, run_key
+from fidelity_lab.runs import Run, run_many, supervised_start, train
+from fidelity_lab.runs.inputs import order, run_key
+from fidelity_lab.store import digests as keys
 from support import fidelity, refused, tiny
 
 

@@ -8,7 +8,8 @@ import pytest
 
 from fidelity.errors import UserError
 from fidelity_lab.places import WORKBENCH
-from fidelity_lab.runs import executors, read_sweep, run_many, supervised_start, sweep, train
+from fidelity_lab.runs import read_sweep, run_many, supervised_start, sweep, train
+from fidelity_lab.runs.backends import executors
 from support import interrupt_after, tiny
 
 OUTSIDE = '''

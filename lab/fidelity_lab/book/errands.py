@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fidelity.errors import UserError, WorkFailed
 from fidelity_lab.processes import start_child
-from fidelity_lab.runs.record.place import FRESH
+from fidelity_lab.runs.record.index import FRESH
 
 
 class Errand:
@@ -40,15 +40,15 @@ class Errand:
 
 
 def _do(task: str, *words: str) -> None:
-    from fidelity_lab.book.book import find_book
+    from fidelity_lab.book.chapters import find_book
 
     if task == "frames":
-        from fidelity_lab.book.reruns.frames import Frames
+        from fidelity_lab.book.rerun.frames import Frames
 
         book = find_book()
         Frames(book, *map(book.chapter, words)).make()
     elif task == "execute":
-        from fidelity_lab.book.execution import execute
+        from fidelity_lab.book.site.execution import execute
 
         execute(find_book().chapter(*words), {})
     else:

@@ -10,17 +10,17 @@ from typing import Any
 from docutils import nodes
 from nbformat import NotebookNode
 
-from fidelity_lab.book import search
-from fidelity_lab.book.book import Book
-from fidelity_lab.book.edition import Edition
-from fidelity_lab.book.execution import Executed
-from fidelity_lab.book.generated import Generated, Pending, with_current_markers
-from fidelity_lab.book.ledger import ledger_files
-from fidelity_lab.book.notebooks import as_script, reader_notebook
-from fidelity_lab.book.web_page import api_links, web_notebook
-from fidelity_lab.outputs import files_under, made_here, record_made
+from fidelity_lab.book.chapters import Book
+from fidelity_lab.book.site import search
+from fidelity_lab.book.site.edition import Edition
+from fidelity_lab.book.site.execution import Executed
+from fidelity_lab.book.site.generated import Generated, Pending, with_current_markers
+from fidelity_lab.book.site.ledger import ledger_files
+from fidelity_lab.book.site.notebooks import as_script, reader_notebook
+from fidelity_lab.book.site.web_page import api_links, web_notebook
 from fidelity_lab.processes import collect_garbage_rarely
-from fidelity_lab.runs.keys import file_digest
+from fidelity_lab.store.delivery import files_under, made_here, record_made
+from fidelity_lab.store.digests import file_digest
 
 
 @dataclass

@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fidelity.errors import UserError
-from fidelity_lab.book.book import Chapter
+from fidelity_lab.book.chapters import Chapter
 from fidelity_lab.places import LIBRARY, WORKBENCH
-from fidelity_lab.runs.cache import cache_folder
-from fidelity_lab.runs.keys import files_in, sources
-from fidelity_lab.runs.record.place import record_folder
+from fidelity_lab.runs.record.index import record_folder
+from fidelity_lab.store.cache import cache_folder
+from fidelity_lab.store.digests import files_in, sources
 
 # These are older than `INPUTS`, and read only what their parameters name.
 FIRST_EDITION = frozenset(

@@ -9,13 +9,13 @@ from typing import Any
 import yaml
 
 from fidelity.errors import UserError
-from fidelity_lab.disk import write_atomically, writing_to
-from fidelity_lab.outputs import made_here
 from fidelity_lab.places import LIBRARY, WORKBENCH
-from fidelity_lab.runs.cache import cache_folder
-from fidelity_lab.runs.keys import Stamps, digest, file_digest, package_versions, sources
 from fidelity_lab.runs.models import models_named
-from fidelity_lab.runs.record.place import record_folder
+from fidelity_lab.runs.record.index import record_folder
+from fidelity_lab.store.cache import cache_folder
+from fidelity_lab.store.delivery import made_here
+from fidelity_lab.store.digests import Stamps, digest, file_digest, package_versions, sources
+from fidelity_lab.store.writing import write_atomically, writing_to
 from fidelity_lab.version import commit
 
 

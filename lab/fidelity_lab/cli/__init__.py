@@ -10,8 +10,8 @@ import typer
 from fidelity.errors import UserError, WorkFailed
 from fidelity_lab.cli import book, cache, check, record, runs, score
 from fidelity_lab.console import report
-from fidelity_lab.disk import disk_full, says_full
 from fidelity_lab.processes import collect_garbage_rarely
+from fidelity_lab.store.writing import disk_full, says_full
 
 app = typer.Typer(
     help="Build, rerun and extend Fidelity, an executable book on a continual-RL benchmark.",

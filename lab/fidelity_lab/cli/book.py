@@ -13,9 +13,9 @@ from fidelity_lab.cli.options import Fresh, Jobs, Pairs, ParameterFile, given_va
 from fidelity_lab.console import printable
 
 if TYPE_CHECKING:
-    from fidelity_lab.book.execution import Executed
     from fidelity_lab.book.parameters import Parameter
     from fidelity_lab.book.receipts import Receipt
+    from fidelity_lab.book.site.execution import Executed
 
 
 def build(
@@ -41,14 +41,14 @@ def build(
     """Execute the chapters and render the book."""
     from fidelity_lab.book.receipts import Receipt
     from fidelity_lab.places import book_root
-    from fidelity_lab.runs.record.place import FRESH, passing_on
+    from fidelity_lab.runs.record.index import FRESH, passing_on
 
     if jobs:
         os.environ["FIDELITY_JOBS"] = str(jobs)
     if offline:
         os.environ["HF_HUB_OFFLINE"] = "1"
     if pdf:
-        from fidelity_lab.book import pdf as printing
+        from fidelity_lab.book.site import pdf as printing
 
         printing.find_browser()
     given = given_values(file)
@@ -59,7 +59,7 @@ def build(
             summary = _build(receipt, (given, quick, offline), out, course)
     print("\n".join(summary))
     if pdf:
-        from fidelity_lab.book.build import QUICK_BANNER
+        from fidelity_lab.book.site.build import QUICK_BANNER
 
         printing.write_pdf(book_root(), out / "html", out / "pdf", QUICK_BANNER * quick)
         print(f"The PDF: {out / 'pdf' / printing.NAME}")
@@ -74,12 +74,12 @@ def _build(
     out: Path,
     course: tuple[int, int] | None,
 ) -> list[str]:
-    from fidelity_lab.book import build as publishing
-    from fidelity_lab.book.book import find_book
-    from fidelity_lab.book.edition import Edition
-    from fidelity_lab.book.execution import named_values
-    from fidelity_lab.book.ledger import tally
+    from fidelity_lab.book.chapters import find_book
     from fidelity_lab.book.receipts import outside
+    from fidelity_lab.book.site import build as publishing
+    from fidelity_lab.book.site.edition import Edition
+    from fidelity_lab.book.site.execution import named_values
+    from fidelity_lab.book.site.ledger import tally
 
     book, edition = find_book(), Edition(*asked)
     values = [named_values(*each) for each in edition.plan(book).items()]
@@ -104,9 +104,9 @@ def run(
     fresh: Fresh = False,
 ) -> None:
     """Rerun one chapter with your own parameters, and say what changed."""
-    from fidelity_lab.book.book import find_book
-    from fidelity_lab.book.reruns.alone import run_chapter
-    from fidelity_lab.runs.record.place import FRESH, passing_on
+    from fidelity_lab.book.chapters import find_book
+    from fidelity_lab.book.rerun.command import run_chapter
+    from fidelity_lab.runs.record.index import FRESH, passing_on
 
     with passing_on(FRESH, "1" * fresh):
         executed, summary = run_chapter(find_book(), chapter, given_values(file, pairs), out)
@@ -128,7 +128,7 @@ def serve(
     browser: Annotated[bool, typer.Option(help="Open the book in your browser.")] = True,
 ) -> None:
     """Serve the book to this computer alone, with a form on each chapter that reruns it."""
-    from fidelity_lab.book.server.launch import launch
+    from fidelity_lab.book.rerun.server.launch import launch
 
     launch(port, browser)
 
@@ -143,7 +143,7 @@ def list_(
 
     With `train`, `-p environment NAME` shows that task's own defaults and options.
     """
-    from fidelity_lab.book.book import find_book
+    from fidelity_lab.book.chapters import find_book
 
     given = given_values(None, pairs)
     if given and (name != "train" or given.keys() != {"environment"}):
@@ -187,7 +187,7 @@ def _print_parameters(parameters: "Iterable[Parameter]", indent: str = "") -> No
 
 def init(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")]) -> None:
     """Make an editable copy of the book."""
-    from fidelity_lab.book import build as publishing
+    from fidelity_lab.book.site import build as publishing
 
     publishing.init(folder)
     print(f"The book is in {folder}. Run `fidelity build` there.")

@@ -12,8 +12,8 @@ def cache(
     from rich.filesize import decimal
     from tabulate import tabulate
 
-    from fidelity_lab.runs import pruning
-    from fidelity_lab.runs.cache import cache_folder
+    from fidelity_lab.store import pruning
+    from fidelity_lab.store.cache import cache_folder
 
     def size(entries: list[pruning.Entry]) -> str:
         return decimal(sum(entry.size for entry in entries))

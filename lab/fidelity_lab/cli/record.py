@@ -31,10 +31,10 @@ def make(
     scheduler: Scheduler = None,
 ) -> None:
     """Train and record what the chapters need. Stop it at any time, and run it again to go on."""
-    from fidelity_lab.book.book import find_book
-    from fidelity_lab.book.execution import run_cells
+    from fidelity_lab.book.chapters import find_book
+    from fidelity_lab.book.site.execution import run_cells
+    from fidelity_lab.runs.record.index import arm_files
     from fidelity_lab.runs.record.making import making
-    from fidelity_lab.runs.record.place import arm_files
 
     if not Path("_toc.yml").is_file():
         raise UserError(
@@ -60,7 +60,7 @@ def make(
 def check() -> None:
     """Exit 1, and say what differs, if the library no longer behaves as it did for the record."""
     from fidelity_lab.runs.record import making
-    from fidelity_lab.runs.record.place import arm_files, record_folder
+    from fidelity_lab.runs.record.index import arm_files, record_folder
 
     folder = record_folder()
     found, arms = making.check(folder), len(arm_files(folder))

@@ -22,7 +22,7 @@ def train(
     from fidelity.inputs import validate
     from fidelity.settings import Settings
     from fidelity_lab import runs
-    from fidelity_lab.runs.chat import NoAnswer
+    from fidelity_lab.runs.backends.model_api.chat import NoAnswer
     from fidelity_lab.runs.run import RECORD
 
     values = given_values(file, pairs)

@@ -10,7 +10,7 @@ from fidelity_lab.ports.calling import read_bytes
 from fidelity_lab.ports.subject import Answer, Subject
 from fidelity_lab.ports.subjects import CAVEAT, SUBJECTS
 from fidelity_lab.ports.verdicts import Failure, Verdict, as_answer, judge
-from fidelity_lab.runs.keys import digest
+from fidelity_lab.store.digests import digest
 
 _HEAD = f"""\
 Make each function call your own code, then run `fidelity check` on this file. Leave or delete the

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from fidelity_lab.ports.checking import check
-from fidelity_lab.runs.keys import digest
+from fidelity_lab.store.digests import digest
 
 __all__ = ["departing_in", "mystery_port"]
 

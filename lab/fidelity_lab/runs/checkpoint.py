@@ -15,8 +15,8 @@ from fidelity.errors import UserError, notify
 from fidelity.policy.language_policy import Policy
 from fidelity.policy.loading import WHOLE_IN_FLOAT32, choose_device, set_attention_dropout
 from fidelity.settings import Settings
-from fidelity_lab.runs.keys import file_digest, files_in, fingerprint
-from fidelity_lab.runs.opening import open_model, quieten
+from fidelity_lab.runs.pretrained import open_model, quieten
+from fidelity_lab.store.digests import file_digest, files_in, fingerprint
 
 FORMAT = 1
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from fidelity.settings import EMBEDDED, SCRIPTED, Settings
 from fidelity_lab.console import report
 from fidelity_lab.processes import default_jobs
-from fidelity_lab.runs.cache import lookup
-from fidelity_lab.runs.identity import order
+from fidelity_lab.runs.inputs import order
+from fidelity_lab.store.cache import lookup
 
 # On one core of the machine in the manual's page on speed, for the embedded model.
 _SECONDS_A_STEP, _SECONDS_A_START = {"frozen": 0.02, **dict.fromkeys(SCRIPTED, 0.007)}, 30

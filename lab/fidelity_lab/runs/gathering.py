@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 from fidelity.errors import notify
 from fidelity.inputs import validate
 from fidelity.settings import EMBEDDED, SCRIPTED, Settings
+from fidelity_lab.runs.cached_runs import run_many
 from fidelity_lab.runs.estimates import announce
-from fidelity_lab.runs.identity import input_paths, own_classes, repeats
-from fidelity_lab.runs.many import run_many
+from fidelity_lab.runs.inputs import input_paths, own_classes, repeats
 from fidelity_lab.runs.record import filling
-from fidelity_lab.runs.record.place import ignoring_record, record_folder
+from fidelity_lab.runs.record.arms import arm_name, open_arm
+from fidelity_lab.runs.record.index import ignoring_record, record_folder
 from fidelity_lab.runs.record.staleness import stale_in
-from fidelity_lab.runs.record.store import arm_name, open_arm
 from fidelity_lab.runs.run import Run
 
 TRAINED_SEEDS = 3

@@ -9,7 +9,7 @@ from typing import Any
 
 from fidelity.errors import UserError
 from fidelity.settings import API, EMBEDDED
-from fidelity_lab.runs.keys import fingerprint
+from fidelity_lab.store.digests import fingerprint
 
 ADAPTER = "adapter_config.json"
 

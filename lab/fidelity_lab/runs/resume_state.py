@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 
 from fidelity.errors import UserError
-from fidelity_lab.disk import write_atomically
+from fidelity_lab.store.writing import write_atomically
 
 
 def write_state(path: Path, state: dict[str, Any]) -> None:

@@ -11,15 +11,15 @@ from fidelity.settings import Settings
 from fidelity.tasks import Lockstep
 from fidelity.training import Learner
 from fidelity_lab.runs.checkpoint import load_checkpoint, replace_checkpoint
-from fidelity_lab.runs.recorder import Recorder
 from fidelity_lab.runs.resume_state import read_state, write_state
+from fidelity_lab.runs.run_writer import RunWriter
 from fidelity_lab.runs.starts import starting_policy
 
 STATE, BASE = "resume.safetensors", "resume-policy"
 
 
 class Resumable:
-    def __init__(self, settings: Settings, recorder: Recorder) -> None:
+    def __init__(self, settings: Settings, recorder: RunWriter) -> None:
         self.settings, self.recorder = settings, recorder
         self.state_file, self.base = recorder.folder / STATE, recorder.folder / BASE
         if recorder.earlier is None or not self.state_file.exists():

@@ -21,8 +21,8 @@ from fidelity.tasks.ceiling import Ceiling, NoCeiling
 from fidelity.tasks.registry import BARE, TASKS
 from fidelity.tasks.schedule import Phase, Schedule
 from fidelity.tasks.task import Task
-from fidelity_lab.runs.keys import file_digest
 from fidelity_lab.runs.measures import step_means
+from fidelity_lab.store.digests import file_digest
 
 FORMAT = 2
 RECORD, TRACE, OUTCOMES, UPDATES = "run.json", "trace.csv", "outcomes.parquet", "updates.csv"

@@ -12,16 +12,16 @@ from typing import NamedTuple
 from fidelity.errors import UserError
 from fidelity.settings import Settings
 from fidelity_lab.console import report
-from fidelity_lab.disk import writing_to
-from fidelity_lab.outputs import check_free, deliver, export_csv, made_here
-from fidelity_lab.runs.chat import Chat
-from fidelity_lab.runs.executors import Attempt, InFolders, describe, execute
-from fidelity_lab.runs.identity import Order, order
-from fidelity_lab.runs.keys import file_digest
-from fidelity_lab.runs.many import attempts, repeat_notes
+from fidelity_lab.runs.backends.executors import Attempt, InFolders, describe, execute
+from fidelity_lab.runs.backends.model_api.agent import requests, requests_left
+from fidelity_lab.runs.backends.model_api.chat import Chat
+from fidelity_lab.runs.cached_runs import attempts, repeat_notes
+from fidelity_lab.runs.inputs import RunRequest, order
 from fidelity_lab.runs.metrics_table import metrics_table
-from fidelity_lab.runs.remote import requests, requests_left
 from fidelity_lab.runs.run import Run
+from fidelity_lab.store.delivery import check_free, deliver, export_csv, made_here
+from fidelity_lab.store.digests import file_digest
+from fidelity_lab.store.writing import writing_to
 
 FORMAT = 1
 INDEX, TABLE = "sweep.json", "metrics.csv"
@@ -88,7 +88,7 @@ def read_sweep(folder: str | Path) -> list[Run]:
     return [Run(folder / name) for name in names]
 
 
-def _folder_name(wanted: Order) -> str:
+def _folder_name(wanted: RunRequest) -> str:
     algorithm = re.sub(r"\W", "_", wanted.settings.algorithm)
     return f"runs/{algorithm}-seed{wanted.settings.seed}-{wanted.identity[:12]}"
 
@@ -101,11 +101,11 @@ def _is_whole(folder: Path) -> bool:
     )
 
 
-def _unfinished(out: Path, wanted: Order) -> Path:
+def _unfinished(out: Path, wanted: RunRequest) -> Path:
     return out / UNFINISHED / Path(_folder_name(wanted)).name
 
 
-def _announce(asking: dict[Path, Order]) -> None:
+def _announce(asking: dict[Path, RunRequest]) -> None:
     """Say what the sweep will ask for. A missing key stops it here, once and before any work."""
     names, total = sorted({str(each.settings.api_model) for each in asking.values()}), 0
     for folder, each in asking.items():
@@ -116,13 +116,16 @@ def _announce(asking: dict[Path, Order]) -> None:
 
 
 def _make(
-    missing: list[Order], asking: dict[Path, Order], jobs: int | None, scheduler: str | None
+    missing: list[RunRequest],
+    asking: dict[Path, RunRequest],
+    jobs: int | None,
+    scheduler: str | None,
 ) -> Iterator[Attempt]:
     if asking:  # never on a cluster, to which the key would have to travel
         yield from execute(list(asking.values()), InFolders(asking, jobs))
     missing = [each for each in missing if not each.settings.api_model]
     if scheduler and missing:
-        from fidelity_lab.runs.cluster import cluster
+        from fidelity_lab.runs.backends.dask_cluster import cluster
 
         with cluster(scheduler) as workers:
             yield from execute(missing, workers)
@@ -130,7 +133,7 @@ def _make(
         yield from attempts(missing, jobs, isolated=True)
 
 
-def _write_summary(out: Path, wanted: dict[str, Order], failures: dict[str, str]) -> None:
+def _write_summary(out: Path, wanted: dict[str, RunRequest], failures: dict[str, str]) -> None:
     runs = {name: Run(out / name) for name in wanted if _is_whole(out / name)}
     if not runs and not failures:
         return

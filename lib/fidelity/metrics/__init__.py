@@ -5,7 +5,6 @@ from fidelity.metrics.earlier import EarlierConventions, EarlierScores, score_ea
 from fidelity.metrics.formulas import gap_tail, running_means, settled_tail
 from fidelity.metrics.protocol import AdaptationWindow, Conventions, Scores, describe_time, score
 from fidelity.metrics.trace import Trace
-from fidelity.released import forward_moved_names
 
 __all__ = [
     "AdaptationWindow",
@@ -24,4 +23,3 @@ __all__ = [
     "settled_tail",
     "window_means",
 ]
-forward_moved_names(__name__)

@@ -2,7 +2,4 @@
 
 import lazy_loader
 
-from fidelity.released import forward_moved_names
-
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-forward_moved_names(__name__)

@@ -10,9 +10,9 @@ from fidelity.statistics.audits import BEYOND, CANNOT_TELL, NOT_ZERO, WITHIN
 from fidelity_lab.book.page.claims import finding
 from fidelity_lab.book.page.findings import Stated, effects
 from fidelity_lab.book.page.text import about_runs, count, listed, plain, table
-from fidelity_lab.runs.audit_design import Row, TaskAudit
-from fidelity_lab.runs.dials import DIALS, Point
-from fidelity_lab.runs.six import METRICS
+from fidelity_lab.experiments.audit import Row, TaskAudit
+from fidelity_lab.experiments.dials import DIALS, Point
+from fidelity_lab.experiments.run_metrics import METRICS
 
 Audits = Mapping[str, TaskAudit]
 _HEADINGS = {

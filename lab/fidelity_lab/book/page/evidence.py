@@ -17,9 +17,9 @@ from fidelity_lab.book.page.claims import finding
 from fidelity_lab.book.page.figures import figure
 from fidelity_lab.book.page.plots import COLOURS, legend, mark_shifts, smoothed, subplots
 from fidelity_lab.book.page.text import about_runs, count
+from fidelity_lab.experiments.audit import TaskAudit
+from fidelity_lab.experiments.dials import DIALS, Point
 from fidelity_lab.runs import Run
-from fidelity_lab.runs.audit_design import TaskAudit
-from fidelity_lab.runs.dials import DIALS, Point
 
 NARROW = 5.4  # inches, so that the text can be read on a phone
 _BAND = "0.9"

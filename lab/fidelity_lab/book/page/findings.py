@@ -11,8 +11,8 @@ from fidelity_lab.book.markup import as_text
 from fidelity_lab.book.page.claims import as_latex
 from fidelity_lab.book.page.output import HTML, Attachment, show
 from fidelity_lab.book.page.text import about_runs, count, plain, signed
+from fidelity_lab.experiments.audit import as_audited
 from fidelity_lab.runs import Run
-from fidelity_lab.runs.audit_design import as_audited
 
 
 class Stated(NamedTuple):

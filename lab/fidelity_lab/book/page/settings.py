@@ -7,7 +7,7 @@ from fidelity.tasks.registry import DEFAULT_TASK
 from fidelity_lab.book.page.claims import notice
 from fidelity_lab.book.page.text import listed, plain
 from fidelity_lab.book.parameters import spell
-from fidelity_lab.runs.further import further_settings
+from fidelity_lab.experiments.chapter_settings import further_settings
 
 
 def shared_settings(

@@ -18,8 +18,8 @@ from fidelity_lab.book.markup import as_text, block
 from fidelity_lab.book.page.latex import latex_table
 from fidelity_lab.book.page.output import HTML, attach, show
 from fidelity_lab.console import printable
-from fidelity_lab.outputs import export_csv
 from fidelity_lab.runs import Run
+from fidelity_lab.store.delivery import export_csv
 
 
 def say(markdown: str) -> None:

@@ -15,7 +15,8 @@ from fidelity_lab.book.page.claims import finding
 from fidelity_lab.book.page.figures import figure
 from fidelity_lab.book.page.plots import COLOURS, learning_curves, legend, subplots
 from fidelity_lab.book.page.text import about_runs, count, say, signed, table, verbatim
-from fidelity_lab.runs import Learning, Run, learning
+from fidelity_lab.experiments.learning_summary import Learning, learning
+from fidelity_lab.runs import Run
 
 _NARROW = 4.7  # inches: the narrower a figure is drawn, the larger its text is shown
 _BEFORE, _LAPSE, _AFTER = 12, 24, 24  # steps

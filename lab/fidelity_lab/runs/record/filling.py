@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 from fidelity.errors import UserError
 from fidelity.settings import Settings
 from fidelity_lab.processes import processor
-from fidelity_lab.runs.executors import Attempt, execute
-from fidelity_lab.runs.identity import Order, order
-from fidelity_lab.runs.many import attempts
-from fidelity_lab.runs.record.place import MAKING, read_index
+from fidelity_lab.runs.backends.executors import Attempt, execute
+from fidelity_lab.runs.cached_runs import attempts
+from fidelity_lab.runs.inputs import RunRequest, order
+from fidelity_lab.runs.record.arms import Arm, Recorded, arm_name, as_row
+from fidelity_lab.runs.record.index import MAKING, read_index
 from fidelity_lab.runs.record.staleness import code_stamp, take_probes
-from fidelity_lab.runs.record.store import Arm, Recorded, arm_name, as_row
 from fidelity_lab.runs.run import Run
 from fidelity_lab.version import commit, version
 
@@ -76,9 +76,9 @@ def fill(folder: Path, asked: Sequence[tuple[Settings, Sequence[str]]], job: Job
         arm.write()
 
 
-def _made(missing: Sequence[Order], scheduler: str | None) -> Iterator[Attempt]:
+def _made(missing: Sequence[RunRequest], scheduler: str | None) -> Iterator[Attempt]:
     if scheduler and missing:
-        from fidelity_lab.runs.cluster import cluster
+        from fidelity_lab.runs.backends.dask_cluster import cluster
 
         with cluster(scheduler) as workers:
             yield from execute(missing, workers)

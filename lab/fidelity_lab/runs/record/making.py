@@ -14,11 +14,9 @@ from filelock import Timeout
 
 from fidelity.errors import UserError
 from fidelity_lab.console import progress, report
-from fidelity_lab.disk import write_atomically, writing_to
-from fidelity_lab.runs.cache import lock
-from fidelity_lab.runs.keys import digest
+from fidelity_lab.runs.record.arms import arm_of, open_arm
 from fidelity_lab.runs.record.filling import Job, now
-from fidelity_lab.runs.record.place import (
+from fidelity_lab.runs.record.index import (
     FOLDER,
     FORMAT,
     INDEX,
@@ -29,7 +27,9 @@ from fidelity_lab.runs.record.place import (
     record_folder,
 )
 from fidelity_lab.runs.record.staleness import code_stamp, stale_in, what_differs
-from fidelity_lab.runs.record.store import arm_of, open_arm
+from fidelity_lab.store.cache import lock
+from fidelity_lab.store.digests import digest
+from fidelity_lab.store.writing import write_atomically, writing_to
 
 OUTDATED = "outdated"
 

@@ -24,10 +24,10 @@ from fidelity.settings import MODEL_DEFAULTS, SCRIPTED, Settings
 from fidelity.tasks import Lockstep, format_response
 from fidelity.training import Learner, Script, updates
 from fidelity_lab.runs import load_checkpoint, save_checkpoint
-from fidelity_lab.runs.keys import digest
 from fidelity_lab.runs.measures import step_means
-from fidelity_lab.runs.record.store import UPDATES, arm_name, long_probed
-from fidelity_lab.runs.recorder import as_row
+from fidelity_lab.runs.record.arms import UPDATES, arm_name, long_probed
+from fidelity_lab.runs.run_writer import as_row
+from fidelity_lab.store.digests import digest
 
 Probe = dict[str, Any]
 TRIALS = 2

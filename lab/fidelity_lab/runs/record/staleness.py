@@ -10,10 +10,10 @@ from fidelity.errors import Note, UserError
 from fidelity.inputs import validate
 from fidelity.settings import Settings
 from fidelity_lab.places import WORKBENCH
-from fidelity_lab.runs.cache import cached
-from fidelity_lab.runs.keys import digest, file_digest, training_code
-from fidelity_lab.runs.record.place import read_index
-from fidelity_lab.runs.record.store import Arm, long_probed, open_arm
+from fidelity_lab.runs.record.arms import Arm, long_probed, open_arm
+from fidelity_lab.runs.record.index import read_index
+from fidelity_lab.store.cache import cached
+from fidelity_lab.store.digests import digest, file_digest, training_code
 
 _DECIDING_PACKAGES = ("torch", "transformers", "tokenizers", "peft", "numpy", "gymnasium")
 # The workbench's own part in a run's numbers: how it loads a policy, and what it measures.

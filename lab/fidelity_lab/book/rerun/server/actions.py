@@ -1,0 +1,81 @@
+"""What the form's buttons do. Values come as text, and are checked as the command line's are."""
+
+import contextlib
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import quote
+
+from pydantic import BaseModel, StrictStr, ValidationError
+
+from fidelity.errors import UserError
+from fidelity_lab.book.chapters import Chapter
+from fidelity_lab.book.rerun.kept import Rerun, cells_of
+from fidelity_lab.book.rerun.server.addresses import BOOK, NOTEBOOKS
+from fidelity_lab.book.rerun.server.desk import Desk
+from fidelity_lab.book.site.execution import as_if_executed
+from fidelity_lab.book.site.notebooks import reader_notebook
+from fidelity_lab.book.site.validation import checked, problems
+from fidelity_lab.store.digests import digest
+from fidelity_lab.store.writing import write_atomically, writing_to
+
+
+class Asked(BaseModel):
+    chapter: StrictStr = ""
+    values: dict[str, StrictStr] = {}
+    rerun: StrictStr = ""
+
+
+def act(desk: Desk, action: str, body: Any) -> dict[str, Any]:
+    """The answer has `problems` by field, or the `address` to go to, or neither."""
+    try:
+        asked = Asked.model_validate(body)
+    except ValidationError:
+        raise UserError("The request must name a chapter and its values, as text.") from None
+    if action in ("cancel", "remove"):
+        if rerun := desk.store.get(asked.rerun):
+            desk.cancel(rerun)
+            if action == "remove":
+                desk.store.remove(rerun)
+        return {}
+    chapter = desk.building(look=action != "check").book.chapter(asked.chapter)
+    if (found := problems(chapter, asked.values)) or action == "check":
+        return {"problems": found}
+    changed = checked(chapter, asked.values)
+    if action == "lab":
+        return _for_jupyterlab(desk, chapter, changed)
+    rerun = desk.rerun(chapter, changed)
+    return {"address": address_of(chapter, rerun), "rerun": rerun.id}
+
+
+def address_of(chapter: Chapter, rerun: Rerun | None = None, suffix: str = ".html") -> str:
+    return BOOK + quote(chapter.docname + (f"~{rerun.code}" if rerun else "") + suffix)
+
+
+def field_at_fault(rerun: Rerun) -> str:
+    """The parameter that a failed rerun's error is about, if it names the value of only one."""
+    texts = {name: x for name, x in rerun.changed.items() if isinstance(x, str) and x}
+    about = [
+        x for x, text in texts.items() if re.search(rf"(?<!\w){re.escape(text)}\b", rerun.error)
+    ]
+    return about[0] if len(about) == 1 and "\n" not in rerun.error else ""
+
+
+def _for_jupyterlab(desk: Desk, chapter: Chapter, changed: dict[str, Any]) -> dict[str, Any]:
+    """A copy to work in, with outputs if there are any. One that is there already is left alone."""
+    outputs: Sequence[Sequence[Mapping[str, Any]]] | None = None
+    if not changed and (own := desk.building().results.get(chapter.name)):
+        outputs = own.outputs
+    elif (rerun := desk.store.same_as(chapter, changed)) and rerun.cells == cells_of(chapter):
+        with contextlib.suppress(UserError):
+            outputs = desk.store.version(rerun).outputs
+    path = NOTEBOOKS / f"{chapter.name}-{digest([cells_of(chapter), changed])[:6]}.ipynb"
+    done = {"address": f"/lab/tree/{quote(path.as_posix())}"}
+    if not path.exists():
+        with writing_to(NOTEBOOKS):
+            NOTEBOOKS.mkdir(parents=True, exist_ok=True)
+            write_atomically(
+                path, reader_notebook(as_if_executed(chapter, changed, outputs)).encode()
+            )
+        done["notebook"] = path.as_posix()
+    return done

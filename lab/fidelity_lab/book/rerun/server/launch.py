@@ -1,0 +1,79 @@
+"""Starting a Jupyter server that has the book and JupyterLab, for this computer alone."""
+
+import logging
+import os
+import secrets
+import socket
+from pathlib import Path
+from typing import Any
+
+from jupyter_server.serverapp import ServerApp
+from jupyter_server.services.kernels.kernelmanager import AsyncMappingKernelManager
+from traitlets.config import Config
+
+from fidelity.errors import UserError
+from fidelity_lab.book.chapters import find_book
+from fidelity_lab.book.rerun.server.addresses import BOOK, NOTEBOOKS
+
+LOOPBACK, USUAL_PORTS = "127.0.0.1", range(8765, 8815)
+
+
+class _Server(ServerApp):
+    def load_config_file(self, *_: Any, **__: Any) -> None:
+        """A reader's own Jupyter settings may open a server to the network, or drop its token."""
+
+
+class _Kernels(AsyncMappingKernelManager):
+    def cwd_for_path(self, path: str, **options: Any) -> str:
+        """A chapter's paths mean in JupyterLab what they mean in its form."""
+        ours = Path(path).is_relative_to(NOTEBOOKS)
+        return super().cwd_for_path("" if ours else path, **options)
+
+
+def launch(port: int | None, browser: bool) -> None:
+    """Serve until interrupted."""
+    find_book()  # a broken table of contents is better told here than in the browser
+    port, token = _free_port(port), os.environ.get("JUPYTER_TOKEN") or secrets.token_hex(24)
+    server = _Server.instance(
+        config=Config(
+            ServerApp={
+                "ip": LOOPBACK,
+                "port": port,
+                "port_retries": 0,
+                "allow_remote_access": False,
+                "allow_root": True,
+                "answer_yes": True,
+                "root_dir": str(Path.cwd()),
+                "default_url": BOOK,
+                "open_browser": browser,
+                "log_level": logging.CRITICAL,
+                "kernel_manager_class": _Kernels,
+                "jpserver_extensions": {__package__: True, "jupyterlab": True},
+                "reraise_server_extension_failures": True,
+            },
+            IdentityProvider={"token": token},
+            LabApp={
+                "news_url": None,
+                "check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
+                "extension_manager": "readonly",
+            },
+        )
+    )
+    server.initialize([], find_extensions=False)
+    assert server.kernel_spec_manager
+    server.kernel_spec_manager.kernel_dirs = []  # which leaves this interpreter's own
+    # Connections are taken only once the loop runs.
+    address = f"http://{LOOPBACK}:{port}{BOOK}?token={token}"
+    said = f"The book is at {address}\nPress Ctrl-C to stop."
+    server.io_loop.add_callback(print, said, flush=True)
+    server.start()
+
+
+def _free_port(wanted: int | None) -> int:
+    for port in USUAL_PORTS if wanted is None else [wanted]:
+        try:
+            with socket.create_server((LOOPBACK, port)) as trial:
+                return int(trial.getsockname()[1])
+        except OSError as error:
+            cause = os.strerror(error.errno or 0).lower()
+    raise UserError(f"Cannot listen on port {port}: {cause}. Choose another with --port.")

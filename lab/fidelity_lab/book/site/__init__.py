@@ -1,0 +1,1 @@
+"""From chapters to the site: executing them, Sphinx, the PDF and handouts."""

@@ -1,0 +1,101 @@
+"""Chapters as notebooks that stand alone, with their solutions or with checks in their place."""
+
+import copy
+import json
+import re
+
+import nbformat
+from nbformat import NotebookNode
+
+from fidelity_lab.book.chapters import Chapter, has_tag
+from fidelity_lab.book.site.execution import Executed, cell_records
+
+_DIRECTIVE = re.compile(r"^(`{3,})\{([\w-]+)\} *(.*)\n((?:.*\n)*?)\1$", re.MULTILINE)
+_START, _END = "```{solution-start}", "```{solution-end}\n```"
+
+
+def plain_markdown(myst: str) -> str:
+    """MyST as JupyterLab can show it: directives become headings, and links their text."""
+
+    def directive(match: re.Match[str]) -> str:
+        name, title = match[2], match[3]
+        body = re.sub(r"\A(:[\w-]+:.*\n)+", "", match[4]).strip()
+        heading = {
+            "exercise": f"### Exercise{': ' if title else ''}{title}",
+            "solution-start": "**Solution**",
+            "solution-end": "",
+        }.get(name, f"**{title or name.capitalize()}**")
+        return f"{heading}\n\n{plain_markdown(body)}".strip()
+
+    text = _DIRECTIVE.sub(directive, myst)
+    text = re.sub(r"^\([\w-]+\)=\n", "", text, flags=re.MULTILINE)
+    text = re.sub(r"\$\$ *\(([\w-]+)\)", r"$$ *(\1)*", text)
+    text = re.sub(r"\{eq\}`([^`]+)`", r"*(\1)*", text)
+    return re.sub(r"\{(?:doc|ref|term)\}`([^`<]+?)(?:\s*<[^`]*>)?`", r"\1", text)
+
+
+def reader_notebook(executed: Executed) -> str:
+    """The chapter as it was run, outputs included."""
+    return _finish(_standalone(executed), executed.chapter)
+
+
+def as_script(notebook: str) -> bytes:
+    """What a page on disk loads in order to offer the notebook, which it may not read."""
+    return f"window.fidelityNotebook = {json.dumps(notebook)};".encode()
+
+
+def student_notebook(executed: Executed) -> str:
+    """The chapter with each solution replaced by a place to answer, and a check of it."""
+    notebook = _standalone(executed)
+    cells: list[NotebookNode] = []
+    in_solution = False
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            kept = []
+            for part in re.split(f"({re.escape(_START)}|{re.escape(_END)})", cell.source):
+                if part in (_START, _END):
+                    in_solution = part == _START
+                elif not in_solution:
+                    kept.append(part)
+            cell.source = "".join(kept).strip()
+            cells.append(cell)
+        elif not in_solution:
+            cells.append(cell)
+        else:
+            for answer in (r for r in cell_records(cell) if r["kind"] == "answer"):
+                cells.append(nbformat.v4.new_code_cell("answer = ..."))
+                given = ", ".join(filter(None, [f'"{answer["key"]}"', answer.get("live")]))
+                check = (
+                    f"from fidelity_lab.book import page\n\npage.check(answer, {given})\n"
+                    "answer = ...  # so that it is never taken for the next one"
+                )
+                folded = {"jupyter": {"source_hidden": True}}
+                cells.append(nbformat.v4.new_code_cell(check, metadata=folded))
+    notebook.cells = cells
+    return _finish(notebook, executed.chapter)
+
+
+def _standalone(executed: Executed) -> NotebookNode:
+    """The parameters become plain assignments, since papermill cannot read a type with a range."""
+    notebook = copy.deepcopy(executed.notebook)
+    described = executed.chapter.parameters.described()
+    for cell in notebook.cells:
+        if has_tag(cell, "parameters"):
+            cell.source = "\n".join(
+                f"# {p.help} ({p.type})\n{p.name} = {executed.values[p.name]!r}" for p in described
+            )
+    return notebook
+
+
+def _finish(notebook: NotebookNode, chapter: Chapter) -> str:
+    def titled(link: re.Match[str]) -> str:
+        return f"*{chapter.title_of(link[1])}*"
+
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            cell.source = plain_markdown(re.sub(r"\{doc\}`([^`<]+)`", titled, cell.source))
+    notebook.cells = [cell for cell in notebook.cells if cell.source.strip()]
+    for index, cell in enumerate(notebook.cells):
+        cell.id = f"cell-{index}"
+    notebook.nbformat_minor = 5
+    return nbformat.writes(notebook) + "\n"

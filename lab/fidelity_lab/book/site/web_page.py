@@ -1,0 +1,106 @@
+"""An executed chapter as Sphinx reads it: with its rerun box, and its files set apart."""
+
+import ast
+import base64
+import contextlib
+import copy
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+import nbformat
+from nbformat import NotebookNode
+
+from fidelity.errors import UserError
+from fidelity_lab.book.chapters import Chapter, has_tag
+from fidelity_lab.book.inputs import statements
+from fidelity_lab.book.markup import macros
+from fidelity_lab.book.parameters import spell
+from fidelity_lab.book.site.api_uses import names_used
+from fidelity_lab.book.site.execution import Executed
+
+FILE_URI = re.compile(r'(?<==")data:[\w/+]+;name=([\w-]+\.\w+);base64,([\w+/=]*)')
+
+
+def web_notebook(executed: Executed, download: str) -> tuple[NotebookNode, dict[str, bytes]]:
+    """The page's notebook, and its figures and tables by their paths from the page."""
+    notebook = copy.deepcopy(executed.notebook)
+    files: dict[str, bytes] = {}
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
+        if "text/html" in (data := output.get("data", {})):
+            data["text/html"] = set_apart(data["text/html"], executed.chapter.name, files)
+    at = next((i for i, c in enumerate(notebook.cells) if has_tag(c, "parameters")), None)
+    box = nbformat.v4.new_markdown_cell(rerun_box(executed, download))
+    if at is None:
+        notebook.cells.append(box)
+    else:
+        values = "\n".join(f"{name} = {value!r}" for name, value in executed.values.items())
+        folded = nbformat.v4.new_code_cell(metadata={"tags": ["hide-input"]})
+        folded.metadata["mystnb"] = {"code_prompt_show": "Show the parameters"}
+        earlier = (x for x in notebook.cells[:at] if x.cell_type == "code")
+        imports = [x.source for x in earlier if has_tag(x, "remove-cell") and "import" in x.source]
+        folded.source = "\n\n".join([*imports, f"# As the book was built.\n{values}"])
+        notebook.cells[at : at + 1] = [box, folded] if values else [box]
+    for cell in notebook.cells:
+        # Later cells need what this one defines, so a reader who copies them must see it.
+        if has_tag(cell, "remove-input") and _defines(cell.source):
+            cell.metadata.tags = [
+                x.replace("remove-input", "hide-input") for x in cell.metadata.tags
+            ]
+    return notebook, files
+
+
+def _defines(source: str) -> bool:
+    return any(not isinstance(each, ast.Expr | ast.Assert) for each in statements(source))
+
+
+def api_links(chapter: Chapter) -> list[NotebookNode]:
+    """The cell with which a chapter ends, if it uses the library."""
+    from fidelity_lab.book.site.api_reference import dotted_names
+
+    names = [x for x in names_used(chapter, dotted_names()) if ".book.page." not in x]
+    links = " · ".join(f"{{py:obj}}`~{name}`" for name in names)
+    line = f":::{{div}} fidelity-uses\n**In the API reference:** {links}\n:::"
+    return [nbformat.v4.new_markdown_cell(line)] if names else []
+
+
+def set_apart(html: str, folder: str, files: dict[str, bytes]) -> str:
+    """The HTML with its attachments moved into `files`, under their paths from the page."""
+
+    def moved(match: re.Match[str]) -> str:
+        files[path := f"{folder}/{match[1]}"] = base64.b64decode(match[2])
+        return path
+
+    return FILE_URI.sub(moved, html)
+
+
+def command(chapter: str, values: Mapping[str, Any]) -> str:
+    options = [word for name, value in values.items() for word in ("-p", name, spell(value))]
+    return shlex.join(["fidelity", "run", chapter, *options])
+
+
+def _example(chapter: Chapter) -> dict[str, Any]:
+    """One value that the chapter takes, and that is not its own."""
+    for each in chapter.parameters.offered({}):
+        own = each.default
+        others: list[Any] = []
+        if isinstance(own, bool):
+            others = [not own]
+        elif isinstance(own, int | float):
+            others = [own + 1, own - 1] if isinstance(own, int) else [own / 2]
+        elif each.name == "seeds":
+            others = [5]
+        for other in others:
+            with contextlib.suppress(UserError):
+                if changed := chapter.parameters.check({each.name: other}):
+                    return changed
+    return {}
+
+
+def rerun_box(executed: Executed, download: str) -> str:
+    """On one line, so that Markdown leaves it alone."""
+    parameters = executed.chapter.parameters.offered(executed.changed)
+    rows = [(p.name, spell(executed.values[p.name]), p.help) for p in parameters]
+    shown = command(executed.chapter.name, executed.changed or _example(executed.chapter))
+    return re.sub(r"\n\s*", " ", macros("site.html").rerun_box(rows, shown, download)).strip()

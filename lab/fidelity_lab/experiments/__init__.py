@@ -1,0 +1,1 @@
+"""The designs that several chapters share: the audit, the dials and the families."""

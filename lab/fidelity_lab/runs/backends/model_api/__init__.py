@@ -1,0 +1,1 @@
+"""A frozen model that is asked through an API."""

@@ -1,0 +1,203 @@
+"""The record's files. Each holds one arm: the runs that differ in their seeds alone."""
+
+import functools
+import io
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from fidelity.errors import UserError
+from fidelity.metrics import Trace
+from fidelity.rewards import RewardSpec
+from fidelity.settings import AS_STORED, FAMILIES, Settings
+from fidelity_lab.runs.record.index import FORMAT
+from fidelity_lab.runs.run import Run
+from fidelity_lab.store.digests import Stamps, digest
+from fidelity_lab.store.writing import write_atomically, writing_to
+
+UPDATES = "updates"  # in a list of what to keep, the whole update log
+_STEP, _UPDATE = "step.", "update."
+Row = dict[str, Any]
+
+
+def arm_of(settings: Settings) -> dict[str, Any]:
+    """The values that differ from the defaults, less those that follow the seed."""
+    values = settings.changed()
+    follows = ["seed", "start_seed", *["replay_seed"] * (settings.replay_seed == settings.seed)]
+    return {name: value for name, value in values.items() if name not in follows}
+
+
+def arm_name(settings: Settings) -> str:
+    return f"{settings.environment}-{settings.algorithm}-{digest(arm_of(settings))[:10]}"
+
+
+def long_probed(algorithm: str) -> list[str]:
+    """The arms whose longer probes stand for all of an algorithm's: its default, and PPO's."""
+    wired = {"wire_prefix": True, "lcm_warmup": "fit"} if algorithm == "ppo_lcm" else {}
+    plain = [Settings(), Settings().replace(algorithm=algorithm, **wired)]
+    return [arm_name(each) for each in plain if algorithm in FAMILIES]
+
+
+class Recorded(Run):
+    """A run as the record keeps it: its trace, and the measures that chapters asked for."""
+
+    recorded = True
+
+    def __init__(self, row: Row) -> None:
+        self.row, self.record = row, json.loads(row["run"])
+        self.settings = Settings.model_validate(self.record["settings"], context=AS_STORED)
+        self.status = self.record["status"]
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "folder":
+            raise _not_kept("folder")
+        raise AttributeError(name)
+
+    @property
+    def trace(self) -> Trace:
+        if "_trace" not in vars(self):
+            self._trace = self._as_trace(self.row["rewards"])
+        return self._trace
+
+    @property
+    def outcomes(self) -> pd.DataFrame:
+        raise _not_kept("prompts and responses")
+
+    @property
+    def updates(self) -> pd.DataFrame:
+        if not self.keeps([UPDATES]):
+            raise _not_kept("update log")
+        columns = {name: self.row[_UPDATE + name] for name in json.loads(self.row["log_columns"])}
+        return pd.DataFrame(columns)
+
+    def by_step(self, name: str) -> NDArray[np.float64]:
+        if name == "reward":
+            return self.trace.rewards
+        if not self.keeps([name]):
+            raise _not_kept(name)
+        return np.array(self.row[_STEP + name])
+
+    def rescored(self, reward: str | Path | RewardSpec) -> Trace:
+        return self._as_trace(self.by_step(f"reward:{reward}"))
+
+    @property
+    def kept(self) -> list[str]:
+        """The measures that it has, by the names that `gather` takes."""
+        present = [name for name, value in self.row.items() if value is not None]
+        measures = [name.removeprefix(_STEP) for name in present if name.startswith(_STEP)]
+        return measures + [UPDATES] * ("log_columns" in present)
+
+    def keeps(self, names: Iterable[str]) -> bool:
+        return set(names) <= set(self.kept)
+
+    def is_run_of(self, settings: Settings) -> bool:
+        """A setting that is newer than the run counts at its default, which the probes check."""
+        newer = settings.changed().keys() - self.record["settings"].keys()
+        return not newer and self.record["settings"].items() <= settings.model_dump().items()
+
+    def _as_trace(self, rewards: Any) -> Trace:
+        phases = self.record["schedule"]
+        labels = [phase["label"] for phase in phases for _ in range(phase["steps"])]
+        origins = {phase["label"]: phase["origin"] for phase in phases if phase["origin"]}
+        return Trace(rewards, labels, origins=origins)
+
+
+def _not_kept(what: str) -> UserError:
+    return UserError(
+        f"The record does not keep this run's {what}. Name a measure in the `keep` of `gather`, "
+        "or train a whole run with `run_variants`."
+    )
+
+
+def as_row(run: Run, keep: Iterable[str], provenance: dict[str, Any]) -> Row:
+    """What the record keeps of a finished run."""
+    described = {k: v for k, v in run.record.items() if k not in ("digests", "inputs", "format")}
+    row = {"seed": run.settings.seed, "run": json.dumps(provenance | described)}
+    row["rewards"] = run.trace.rewards
+    for name in keep:
+        if name == UPDATES:
+            row["log_columns"] = json.dumps(list(run.updates))
+            # The log's numbers come from single precision, so this halves it and loses little.
+            log = run.updates.astype(dict.fromkeys(run.updates.select_dtypes(float), np.float32))
+            row |= {_UPDATE + column: values.to_numpy() for column, values in log.items()}
+        else:
+            row[_STEP + name] = run.by_step(name)
+    return row
+
+
+class Arm:
+    """One file: its runs by seed, and how the library behaved when they were made."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.runs = path, dict[int, Recorded]()
+        self.probes: list[dict[str, Any]] = []
+        self.probed_with = ""
+        if not path.exists():
+            return
+        try:
+            table = pq.ParquetFile(path, page_checksum_verification=True).read(use_threads=False)
+            about = json.loads(table.schema.metadata[b"fidelity"])
+            if about["format"] > FORMAT:
+                raise UserError(f"{path} was written by a newer Fidelity. Upgrade to open it.")
+            rows, self.probes = table.to_pylist(), about["probes"]
+            self.probed_with = about["probed_with"]
+            self.runs = {row["seed"]: Recorded(row) for row in rows}
+        except UserError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+            raise UserError(
+                f"{path} is damaged ({type(error).__name__}). Restore it, or remove it and run "
+                "`fidelity record make`."
+            ) from None
+
+    @property
+    def example(self) -> Recorded:
+        return self.runs[min(self.runs)]
+
+    @property
+    def kept(self) -> list[str]:
+        return sorted({name for run in self.runs.values() for name in run.kept})
+
+    def write(self) -> None:
+        rows = [self.runs[seed].row for seed in sorted(self.runs)]
+        names = dict.fromkeys(name for row in rows for name in row)
+        table = pa.table({name: _column(name, [row.get(name) for row in rows]) for name in names})
+        about = json.dumps(
+            {"format": FORMAT, "probes": self.probes, "probed_with": self.probed_with}
+        )
+        file = io.BytesIO()
+        pq.write_table(
+            table.replace_schema_metadata({"fidelity": about}),
+            file,
+            compression="zstd",
+            compression_level=12,
+            use_dictionary=False,
+            write_statistics=False,
+            write_page_checksum=True,
+        )
+        with writing_to(self.path.parent):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(self.path, file.getvalue())
+
+
+def open_arm(path: Path) -> Arm:
+    """An arm to read and not to change. Its file is opened again only if it has been written."""
+    return _opened(path, *Stamps([path]).marks.values())
+
+
+@functools.lru_cache(256)
+def _opened(path: Path, mark: str | None) -> Arm:
+    return Arm(path)
+
+
+def _column(name: str, values: list[Any]) -> Any:
+    column = pa.array([x.tolist() if isinstance(x, np.ndarray) else x for x in values])
+    single = name.startswith(_UPDATE) and column.type == pa.list_(pa.float64())
+    return column.cast(pa.list_(pa.float32())) if single else column

@@ -1,0 +1,1 @@
+"""Fingerprints, the cache, and writes that lose nothing."""

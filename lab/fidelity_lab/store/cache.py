@@ -1,0 +1,119 @@
+"""One cache for everything slow: supervised starts, runs and executed chapters.
+
+An entry is a folder named by a hash of all that it depends on. It is made under a lock, renamed
+into place when whole, and checked against its own list of hashes before each use.
+"""
+
+import contextlib
+import json
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from fidelity.errors import UserError
+from fidelity_lab.console import report
+from fidelity_lab.places import LIBRARY
+from fidelity_lab.store.digests import all_code, digest, folder_digests, training_code
+from fidelity_lab.store.writing import disk_full, says_full, write_atomically, writing_to
+
+_CONTENTS, ORIGIN, INSTALLATIONS = ".contents.json", ".origin.json", "installations"
+TRAINED = ("starts", "runs", "unrepeatable")
+"""The kinds of entry that depend on the library alone."""
+
+
+def cache_folder() -> Path:
+    """`FIDELITY_CACHE`, or `fidelity` in the user's cache folder."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("FIDELITY_CACHE") or home / "fidelity").expanduser().absolute()
+
+
+def lock(name: str) -> FileLock:
+    """A lock shared by every process that uses this cache. A killed holder releases it."""
+    folder = cache_folder() / "locks"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        if says_full(error):
+            raise disk_full(cache_folder()) from None
+        advice = "Set FIDELITY_CACHE to a folder that you can write to."
+        raise UserError(f"Cannot use the cache {folder}: {error.strerror}. {advice}") from None
+    return FileLock(folder / digest(name))
+
+
+def lookup(key: str) -> Path | None:
+    """The entry's folder, if it is there and undamaged."""
+    folder = cache_folder() / key
+    try:
+        whole = json.loads((folder / _CONTENTS).read_bytes()) == folder_digests(folder)
+    except (OSError, ValueError):
+        return None
+    return folder if whole else None
+
+
+def cached(key: str, make: Callable[[Path], object], place: str = "") -> Path:
+    """The folder for `key`, which `make` fills if no process has yet.
+
+    Entries with the same `place` are versions of one thing, and only the last used is in use.
+    """
+    if found := lookup(key):
+        with contextlib.suppress(OSError):  # a cache may be read-only
+            _note_use(key, found, place)
+        return found
+    guard = lock(key)
+    try:
+        guard.acquire(timeout=30)
+    except Timeout:
+        report(f"Waiting for another process to finish {key}.")
+        guard.acquire()
+    try:
+        with writing_to(cache_folder()):
+            return lookup(key) or _make_entry(key, make, place)
+    finally:
+        guard.release()
+
+
+def code_behind(kind: str) -> str:
+    """A hash of the code that makes one kind of entry. Under other code, its keys are others."""
+    return digest(training_code()) if kind in TRAINED else all_code()
+
+
+def note_installation(kind: str, code: str) -> None:
+    """Installations may share a cache, so each says which code it has now."""
+    own = {"paths": [sys.prefix, str(LIBRARY)], "kind": kind}
+    path = cache_folder() / INSTALLATIONS / f"{digest(own)}.json"
+    _write_if_other(path, own | {"code": code})
+
+
+def _note_use(key: str, folder: Path, place: str) -> None:
+    code = code_behind(kind := key.partition("/")[0])
+    note_installation(kind, code)
+    _write_if_other(folder / ORIGIN, {"code": code, "place": place})
+    (folder / ORIGIN).touch()
+
+
+def _write_if_other(path: Path, value: object) -> None:
+    content = json.dumps(value).encode()
+    if not path.is_file() or path.read_bytes() != content:
+        path.parent.mkdir(exist_ok=True)
+        with lock(str(path)):
+            write_atomically(path, content)
+
+
+def _make_entry(key: str, make: Callable[[Path], object], place: str) -> Path:
+    folder = cache_folder() / key
+    partial = folder.with_name(folder.name + ".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    try:
+        make(partial)
+        (partial / _CONTENTS).write_text(json.dumps(folder_digests(partial)))
+        _note_use(key, partial, place)
+        shutil.rmtree(folder, ignore_errors=True)
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    return folder
