@@ -53,10 +53,10 @@ from fidelity.settings import Settings
 from fidelity.statistics import interval
 from fidelity.tasks import parse_action
 from fidelity.tasks.tickets import CONFIGURATIONS
+from fidelity.tasks.tickets.tallies import REMEDY_TALLIES
 from fidelity_lab.book import page
 from fidelity_lab.experiments.learning_summary import learning
 from fidelity_lab.runs import Run, gather, run_many, whole_runs
-from fidelity_lab.runs.measures import REMEDY_TALLIES
 
 # %%
 VARIED = ["algorithm"]

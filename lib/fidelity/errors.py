@@ -31,5 +31,19 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> UserError:
     return UserError(f"Unknown {kind} {name!r}. {advice}")
 
 
+def only_an_adapter(name: str, revision: str | None = None) -> UserError:
+    """The error for an adapter that another program wrote, with the code that makes it a model."""
+    source = f"{name!r}, revision={revision!r}" if revision else repr(name)
+    return UserError(
+        f"{name} is a PEFT adapter, not a whole model. Merge it into its base with this Python, "
+        "and then set model to ./merged\n\n"
+        "import peft, transformers\n"
+        f"model = peft.AutoPeftModelForCausalLM.from_pretrained({source})\n"
+        "base = model.peft_config['default'].base_model_name_or_path\n"
+        "transformers.AutoTokenizer.from_pretrained(base).save_pretrained('merged')\n"
+        "model.merge_and_unload().save_pretrained('merged')"
+    )
+
+
 def notify(message: str) -> None:
     warnings.warn(message, Note, stacklevel=2)

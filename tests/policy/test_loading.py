@@ -6,10 +6,10 @@ from tokenizers.processors import TemplateProcessing
 
 from fidelity.errors import UserError
 from fidelity.policy.loading import add_adapters, seeded_torch
+from fidelity.policy.pretrained import open_model
 from fidelity.policy.prompt import INSTRUCTION, prompt_ids
 from fidelity.settings import Settings
 from fidelity_lab.runs.models import locate
-from fidelity_lab.runs.pretrained import open_model
 from policy import tiny_models
 from policy.tiny_models import CHAT, edit_json, saved
 

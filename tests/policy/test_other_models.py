@@ -12,12 +12,12 @@ from transformers.integrations import hub_kernels
 from fidelity.errors import Note, UserError
 from fidelity.policy.imitation import supervised_policy, syllabus
 from fidelity.policy.loading import add_adapters
+from fidelity.policy.pretrained import open_model
 from fidelity.policy.prompt import prompt_ids
 from fidelity.settings import Settings
 from fidelity.tasks import format_response, parse_action
 from fidelity_lab.runs import load_checkpoint, save_checkpoint, train
 from fidelity_lab.runs.models import hub_revision, locate
-from fidelity_lab.runs.pretrained import open_model
 from policy import tiny_models
 from policy.tiny_models import CHAT, ONE_UPDATE, adapted_policy, edit_json, saved
 

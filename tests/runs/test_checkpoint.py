@@ -16,6 +16,7 @@ from fidelity.errors import UserError
 from fidelity.policy import Policy
 from fidelity.policy.imitation import supervised_policy, syllabus
 from fidelity.policy.loading import add_adapters, seeded_torch
+from fidelity.policy.pretrained import open_model
 from fidelity.settings import Settings
 from fidelity.tasks.lockstep import Lockstep
 from fidelity.training import Learner, collect
@@ -27,7 +28,6 @@ from fidelity_lab.runs import (
     train,
 )
 from fidelity_lab.runs.models import locate
-from fidelity_lab.runs.pretrained import open_model
 from fidelity_lab.store.digests import fingerprint
 from support import tiny
 

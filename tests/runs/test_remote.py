@@ -16,11 +16,11 @@ import pytest
 
 from fidelity.errors import UserError, WorkFailed
 from fidelity.metrics import score
+from fidelity.policy.dialogue import HISTORY_STEPS, response_in
 from fidelity.settings import Settings
 from fidelity.tasks.registry import TASKS
 from fidelity.tasks.responses import parse_action
 from fidelity_lab.runs import Run, read_sweep, run_many, sweep, train
-from fidelity_lab.runs.backends.model_api.dialogue import HISTORY_STEPS, response_in
 from fidelity_lab.runs.backends.model_api.journal import JOURNAL
 from fidelity_lab.runs.idle_settings import notices
 from fidelity_lab.runs.models import locate

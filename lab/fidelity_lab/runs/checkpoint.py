@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import PeftConfig, PeftModel, get_peft_model_state_dict
+from peft import PeftModel
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from fidelity.errors import UserError, notify
 from fidelity.policy.language_policy import Policy
-from fidelity.policy.loading import WHOLE_IN_FLOAT32, choose_device, set_attention_dropout
+from fidelity.policy.pretrained import quieten
+from fidelity.policy.restoring import open_saved_model, restored_policy
 from fidelity.settings import Settings
-from fidelity_lab.runs.pretrained import open_model, quieten
 from fidelity_lab.store.digests import file_digest, files_in, fingerprint
 
 FORMAT = 1
@@ -38,7 +38,7 @@ def save_checkpoint(policy: Policy, folder: str | Path, left_out: Sequence[str] 
         if adapted:  # PEFT has noted the path in the cache from which the base was read
             path = folder / "adapter_config.json"
             config = json.loads(path.read_bytes()) | {"base_model_name_or_path": None}
-            path.write_text(json.dumps(config, indent=2) + "\n")
+            path.write_text(json.dumps(config, indent=2) + "\n", "utf-8", newline="\n")
     save_file(policy.value_head.state_dict(), folder / "value_head.safetensors")
     save_file(policy.anchor, folder / "supervised_start.safetensors")
     described = {
@@ -50,7 +50,9 @@ def save_checkpoint(policy: Policy, folder: str | Path, left_out: Sequence[str] 
         "left_out": list(left_out),
         "digests": {name: file_digest(path) for name, path in _weight_files(folder).items()},
     }
-    (folder / "policy.json").write_text(json.dumps(described, indent=2) + "\n")
+    (folder / "policy.json").write_text(
+        json.dumps(described, indent=2) + "\n", "utf-8", newline="\n"
+    )
 
 
 def replace_checkpoint(policy: Policy, folder: Path, left_out: Sequence[str] = ()) -> None:
@@ -143,29 +145,15 @@ def _load(folder: Path, settings: Settings) -> Policy:
     if "contents" in base and fingerprint(base["name"]) != base["contents"]:
         raise UserError(f"{folder} adapts the model in {base['name']}, which has changed or gone.")
     name = base.get("name", str(folder / "base"))
-    dtype = settings.dtype if described["adapters"] else "float32"
-    if dtype != settings.dtype:
-        notify(WHOLE_IN_FLOAT32)
-    model, tokenizer = open_model(name, base.get("revision"), dtype)
-    if described["adapters"]:
-        saved = load_file(folder / "adapter_model.safetensors")  # PEFT would ask the hub for it
-        config = PeftConfig.from_pretrained(folder)
-        config.lora_dropout = settings.lora_dropout
-        # Unless told, PEFT reads the adapter onto any GPU that it sees.
-        model = PeftModel.from_pretrained(
-            model, folder, config=config, is_trainable=True, torch_device="cpu"
-        )
-        needed = get_peft_model_state_dict(model, save_embedding_layers=False).keys()
-        if missing := needed - saved.keys():
-            raise KeyError(min(missing))  # PEFT only warns
-    if settings.attention_dropout is not None:
-        set_attention_dropout(model, settings.attention_dropout)
-    device = choose_device(settings.device, base["embedded"])
-    length = settings.max_response_tokens or described["max_response_tokens"]
-    policy = Policy(model.to(device), tokenizer, settings.temperature, length)
-    policy.value_head.load_state_dict(load_file(folder / "value_head.safetensors"))
-    anchor = load_file(folder / "supervised_start.safetensors")
-    policy.anchor = {name: anchor[name].to(p).clone() for name, p in policy.trainable().items()}
-    policy.base, policy.lacks = base, tuple(described["left_out"])
-    policy.expected = described["expected_tokens"]
-    return policy.eval()
+    adapters = folder if described["adapters"] else None
+    policy = restored_policy(
+        *open_saved_model(name, base.get("revision"), adapters, settings),
+        settings,
+        base=base,
+        value_head=load_file(folder / "value_head.safetensors"),
+        anchor=load_file(folder / "supervised_start.safetensors"),
+        max_response_tokens=described["max_response_tokens"],
+        expected=described["expected_tokens"],
+    )
+    policy.lacks = tuple(described["left_out"])
+    return policy

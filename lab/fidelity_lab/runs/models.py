@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fidelity.errors import UserError
+from fidelity.errors import UserError, only_an_adapter
 from fidelity.settings import API, EMBEDDED
 from fidelity_lab.store.digests import fingerprint
 
@@ -87,17 +87,3 @@ def _has_adapter(name: str, revision: str | None) -> bool:
         return bool(hf_hub_download(name, ADAPTER, revision=revision))
     except Exception:
         return False
-
-
-def only_an_adapter(name: str, revision: str | None = None) -> UserError:
-    """The error for an adapter that another program wrote, with the code that makes it a model."""
-    source = f"{name!r}, revision={revision!r}" if revision else repr(name)
-    return UserError(
-        f"{name} is a PEFT adapter, not a whole model. Merge it into its base with this Python, "
-        "and then set model to ./merged\n\n"
-        "import peft, transformers\n"
-        f"model = peft.AutoPeftModelForCausalLM.from_pretrained({source})\n"
-        "base = model.peft_config['default'].base_model_name_or_path\n"
-        "transformers.AutoTokenizer.from_pretrained(base).save_pretrained('merged')\n"
-        "model.merge_and_unload().save_pretrained('merged')"
-    )

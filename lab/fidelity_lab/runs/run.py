@@ -3,7 +3,6 @@
 import functools
 import io
 import json
-import statistics
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +17,10 @@ from fidelity.metrics import Trace
 from fidelity.rewards import RewardSpec
 from fidelity.settings import AS_STORED, Settings
 from fidelity.tasks.ceiling import Ceiling, NoCeiling
+from fidelity.tasks.outcomes import mean_by_step, step_means
 from fidelity.tasks.registry import BARE, TASKS
 from fidelity.tasks.schedule import Phase, Schedule
 from fidelity.tasks.task import Task
-from fidelity_lab.runs.measures import step_means
 from fidelity_lab.store.digests import file_digest
 
 FORMAT = 2
@@ -174,14 +173,6 @@ class Run:
     def _damaged(self, name: str, cause: str) -> UserError:
         cause = cause.partition("\n")[0].rstrip(".")
         return UserError(f"{self.folder / name} is damaged ({cause}). Restore it, or train again.")
-
-
-def mean_by_step(outcomes: pd.DataFrame) -> pd.DataFrame:
-    """A trace's columns from the rows of all copies, which come in order of step."""
-    first = outcomes[outcomes["copy"] == 0][["step", "configuration", "origin"]]
-    by_step = outcomes["reward"].to_numpy().reshape(len(first), -1).tolist()
-    frame = first.assign(reward=list(map(statistics.fmean, by_step)))
-    return frame[["step", "configuration", "reward", "origin"]].fillna({"origin": ""})
 
 
 def _trace(frame: pd.DataFrame) -> Trace:

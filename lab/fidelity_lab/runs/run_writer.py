@@ -13,21 +13,14 @@ from fidelity.settings import Settings
 from fidelity.tasks import Lockstep
 from fidelity.tasks.ceiling import NoCeiling
 from fidelity.tasks.lockstep import Transition
+from fidelity.tasks.outcomes import as_row, mean_by_step, replay
 from fidelity.tasks.registry import BARE, TASKS
-from fidelity.tasks.task import STEP_FIELDS
 from fidelity_lab.console import report
 from fidelity_lab.processes import processor
 from fidelity_lab.runs.inputs import input_digests
-from fidelity_lab.runs.run import FORMAT, OUTCOMES, RECORD, TRACE, UPDATES, Run, mean_by_step
+from fidelity_lab.runs.run import FORMAT, OUTCOMES, RECORD, TRACE, UPDATES, Run
 from fidelity_lab.store.digests import file_digest, training_code
 from fidelity_lab.store.writing import write_atomically
-
-
-def as_row(step: Transition) -> dict[str, Any]:
-    """One row of the outcomes."""
-    row = {name: getattr(step, name) for name in STEP_FIELDS}
-    row["episode_end"] = step.terminated or step.truncated
-    return row | step.outcome._asdict() if step.outcome else row
 
 
 class RunWriter:
@@ -113,7 +106,8 @@ class RunWriter:
         if len(outcomes) < steps * copies:
             raise UserError(f"{self.folder / OUTCOMES} is damaged: it stops before step {steps}.")
         if self.settings.task.replays:
-            worlds = self._replayed(outcomes[: steps * copies])
+            worlds = Lockstep(self.settings)
+            self.add(replay(worlds, outcomes[: steps * copies]))
         else:
             notify(
                 f"{self.settings.environment} does not say that it replays under a seed, so it was "
@@ -123,20 +117,6 @@ class RunWriter:
             self.rows = outcomes[: steps * copies].to_dict("records")
             worlds = Lockstep(self.settings, start=steps)
         report(f"Resuming at step {worlds.clock} of {worlds.schedule.steps}.")
-        return worlds
-
-    def _replayed(self, outcomes: pd.DataFrame) -> Lockstep:
-        """Worlds are seeded, so giving them the same responses again rebuilds their state."""
-        worlds = Lockstep(self.settings)
-        for _, step in outcomes.groupby("step"):
-            same = worlds.observations == step["observation"].tolist()
-            again = worlds.step(step["response"].tolist()) if same else []
-            if [row.reward for row in again] != step["reward"].tolist():
-                raise UserError(
-                    f"Cannot resume: at step {step['step'].iloc[0]} the environment does not "
-                    "repeat what it did under the same seed. Start a new run."
-                )
-            self.add(again)
         return worlds
 
     def begin(self, worlds: Lockstep) -> None:

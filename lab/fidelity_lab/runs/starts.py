@@ -6,12 +6,12 @@ from pathlib import Path
 
 from fidelity.policy import Policy
 from fidelity.policy.imitation import Lessons, Syllabus, lessons, supervised_policy, syllabus
+from fidelity.policy.pretrained import open_model
 from fidelity.settings import Settings
 from fidelity.tasks.registry import TASKS
 from fidelity_lab.console import progress
 from fidelity_lab.runs.checkpoint import load_checkpoint, save_checkpoint
 from fidelity_lab.runs.models import locate
-from fidelity_lab.runs.pretrained import open_model
 from fidelity_lab.store.cache import cached
 from fidelity_lab.store.digests import Stamps, digest, sources, training_code
 

@@ -3,17 +3,33 @@
 import inspect
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fidelity.errors import UserError, WorkFailed, notify
-from fidelity.settings import Settings
 from fidelity.tasks.schedule import Schedule
+from fidelity.tasks.task import Task
 
 MAX_ROWS = 10_000_000
 # Runs have seeds under 2**32, so they never meet the worlds of the teacher's demonstrations.
 DEMONSTRATION_SEED = 2**32
+
+
+class WorldSettings(Protocol):
+    """The part of a run's `Settings` that decides its worlds."""
+
+    seed: int
+    copies: int
+    reward: str
+    schedule: str
+    steps_per_configuration: int
+
+    @property
+    def task(self) -> Task: ...
+
+    @property
+    def options(self) -> Any: ...
 
 
 class Transition(NamedTuple):
@@ -32,7 +48,7 @@ class Transition(NamedTuple):
     outcome: Any  # the task's kind, or None
 
 
-def schedule_of(settings: Settings) -> Schedule:
+def schedule_of(settings: WorldSettings) -> Schedule:
     """A run's schedule, unless the run would be too large."""
     schedule = settings.task.schedule(settings.schedule, settings.steps_per_configuration)
     if (rows := schedule.steps * settings.copies) > MAX_ROWS:
@@ -51,7 +67,7 @@ class Lockstep:
 
     def __init__(
         self,
-        settings: Settings,
+        settings: WorldSettings,
         seed: int | None = None,
         schedule: Schedule | None = None,
         start: int = 0,
@@ -137,7 +153,7 @@ class Lockstep:
 
 
 def demonstrations(
-    settings: Settings, schedule: Schedule | None = None
+    settings: WorldSettings, schedule: Schedule | None = None
 ) -> Iterator[list[Transition]]:
     """The teacher's steps through the whole schedule, in worlds that no run meets."""
     worlds = Lockstep(settings, DEMONSTRATION_SEED, schedule)

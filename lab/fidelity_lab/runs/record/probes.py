@@ -22,11 +22,10 @@ from fidelity.policy.imitation import lessons, supervised_policy, syllabus
 from fidelity.policy.language_policy import Response
 from fidelity.settings import MODEL_DEFAULTS, SCRIPTED, Settings
 from fidelity.tasks import Lockstep, format_response
+from fidelity.tasks.outcomes import as_row, step_means
 from fidelity.training import Learner, Script, updates
 from fidelity_lab.runs import load_checkpoint, save_checkpoint
-from fidelity_lab.runs.measures import step_means
 from fidelity_lab.runs.record.arms import UPDATES, arm_name, long_probed
-from fidelity_lab.runs.run_writer import as_row
 from fidelity_lab.store.digests import digest
 
 Probe = dict[str, Any]

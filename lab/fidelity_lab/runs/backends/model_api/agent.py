@@ -6,15 +6,22 @@ from typing import Any
 import pandas as pd
 
 from fidelity.errors import notify
+from fidelity.policy.dialogue import (
+    HISTORY_STEPS,
+    instructions,
+    messages,
+    response_in,
+    sampling_options,
+)
 from fidelity.settings import Settings
 from fidelity.tasks import Lockstep
 from fidelity.tasks.lockstep import Transition, schedule_of
+from fidelity.tasks.outcomes import as_row
 from fidelity.tasks.responses import parse_action
 from fidelity_lab.console import report
 from fidelity_lab.runs.backends.model_api.chat import Chat, Reply
-from fidelity_lab.runs.backends.model_api.dialogue import HISTORY_STEPS, question, response_in
 from fidelity_lab.runs.backends.model_api.journal import Journal
-from fidelity_lab.runs.run_writer import RunWriter, as_row
+from fidelity_lab.runs.run_writer import RunWriter
 
 REPLY = "model_reply"
 
@@ -23,14 +30,8 @@ class Remote:
     """Asks for one copy at a time. The journal is all of its state."""
 
     def __init__(self, settings: Settings, chat: Chat, journal: Journal) -> None:
-        assert settings.task.instructions is not None  # `input_digests` has refused otherwise
         self.settings, self.chat, self.journal = settings, chat, journal
-        self.instructions = settings.task.instructions(settings.options)
-        self.options: dict[str, Any] = {}
-        if settings.temperature != 1:
-            self.options["temperature"] = settings.temperature
-        if settings.max_response_tokens:
-            self.options["max_completion_tokens"] = settings.max_response_tokens
+        self.options = sampling_options(settings)
 
     def act(self, worlds: Lockstep) -> list[Transition]:
         """Take one step in every copy."""
@@ -46,7 +47,8 @@ class Remote:
 
     def resolved(self) -> dict[str, Any]:
         """What the settings do not show of the requests."""
-        return {"instructions": self.instructions, "history_steps": HISTORY_STEPS} | self.options
+        shown = instructions(self.settings)
+        return {"instructions": shown, "history_steps": HISTORY_STEPS} | self.options
 
     def worlds(self, recorder: RunWriter) -> Lockstep:
         """The worlds after the journal's steps. Says how many requests they have yet to need."""
@@ -67,13 +69,8 @@ class Remote:
 
     def _reply(self, copy: int, observation: str) -> str:
         if (copy, observation) not in self.journal.waiting:
-            copies = self.settings.copies
-            past = self.journal.rows[-HISTORY_STEPS * copies :][copy::copies]
-            messages = [
-                {"role": "system", "content": self.instructions},
-                {"role": "user", "content": question(past, observation)},
-            ]
-            reply = self.chat.ask(messages, **self.options)
+            shown = messages(self.settings, self.journal.rows, copy, observation)
+            reply = self.chat.ask(shown, **self.options)
             self.journal.add_answer(copy, observation, reply.text)
             _note_if_useless(reply)
         return self.journal.waiting[copy, observation]

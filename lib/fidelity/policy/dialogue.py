@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fidelity.settings import Settings
 from fidelity.tasks.responses import parse_action
 
 HISTORY_STEPS = 12  # two of a warehouse's days, and longer than its longest delay
@@ -13,10 +14,34 @@ MAX_RECALLED = 200  # characters of an earlier reply that held no action
 _THOUGHTS = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
 
 
-def question(past: Sequence[Mapping[str, Any]], observation: str) -> str:
-    """The user's message: a log of one copy's last steps, and what it sees now."""
+def messages(
+    settings: Settings, rows: Sequence[Mapping[str, Any]], copy: int, observation: str
+) -> list[dict[str, str]]:
+    """The task's instructions; then a log of one copy's last steps, and what it sees now.
+
+    `rows` are the outcomes so far, of every copy.
+    """
+    past = rows[-HISTORY_STEPS * settings.copies :][copy :: settings.copies]
     log = ["Your last steps, oldest first:", *map(_logged, past), ""] if past else []
-    return "\n".join([*log, f"Now: {observation.strip()}"])
+    return [
+        {"role": "system", "content": instructions(settings)},
+        {"role": "user", "content": "\n".join([*log, f"Now: {observation.strip()}"])},
+    ]
+
+
+def instructions(settings: Settings) -> str:
+    assert settings.task.instructions is not None  # a run is refused otherwise, before it starts
+    return settings.task.instructions(settings.options)
+
+
+def sampling_options(settings: Settings) -> dict[str, Any]:
+    """Only what was set is asked for, since some models refuse the rest."""
+    options: dict[str, Any] = {}
+    if settings.temperature != 1:
+        options["temperature"] = settings.temperature
+    if settings.max_response_tokens:
+        options["max_completion_tokens"] = settings.max_response_tokens
+    return options
 
 
 def _logged(row: Mapping[str, Any]) -> str:

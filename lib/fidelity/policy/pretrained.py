@@ -8,8 +8,7 @@ import transformers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import find_adapter_config_file
 
-from fidelity.errors import UserError
-from fidelity_lab.runs.models import only_an_adapter
+from fidelity.errors import UserError, only_an_adapter
 
 ANOTHER = "Set model to an unquantised decoder, such as distilbert/distilgpt2, or to `embedded`."
 # Kernels from the hub are remote code too. None overrides any that config.json names, at any depth.

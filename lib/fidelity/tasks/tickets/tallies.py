@@ -1,16 +1,13 @@
-"""What chapters measure at each world step, beyond the reward. The record can keep these."""
+"""What can be counted in the outcomes of a ticket run, beyond their own fields."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from fidelity.errors import unknown_name
-from fidelity.tasks import parse_action
-from fidelity.tasks.tickets import CONFIGURATIONS
+from fidelity.tasks.responses import parse_action
+from fidelity.tasks.tickets.configurations import CONFIGURATIONS
 
 __all__ = ["REMEDY_TALLIES"]
 
@@ -47,7 +44,7 @@ REMEDY_TALLIES: dict[str, Tally] = {
     },
 }
 """Measures of a ticket run: who was `asked:FAILURE`, and who `chose:FAILURE:REMEDY`."""
-_TICKET_TALLIES: dict[str, Tally] = {
+TALLIES: dict[str, Tally] = {
     "diagnosed": _diagnosed,
     "traced": lambda rows: _diagnosed(rows) & _did(rows, "trace.*"),
     "contested": _contested,
@@ -55,12 +52,3 @@ _TICKET_TALLIES: dict[str, Tally] = {
     "closed_rightly": lambda rows: rows["episode_end"] & rows["priority_met"],
     **REMEDY_TALLIES,
 }
-
-
-def step_means(outcomes: pd.DataFrame, name: str) -> NDArray[np.float64]:
-    """The mean over the copies, at each step, of a field of the outcome or of a ticket tally."""
-    fields = list(outcomes.select_dtypes(["number", "bool"]))
-    if name not in fields and name not in _TICKET_TALLIES:
-        raise unknown_name("measure", name, [*fields, *_TICKET_TALLIES])
-    values = outcomes[name] if name in fields else _TICKET_TALLIES[name](outcomes)
-    return values.astype(float).groupby(outcomes["step"]).mean().to_numpy()
