@@ -1,51 +1,74 @@
-"""Child processes that use one core each and never outlive their parent."""
+"""The pool of worker processes, and what keeps any child from outliving its parent."""
 
 import gc
 import os
 import platform
 import re
+import signal
+import sys
 import threading
 import time
 from pathlib import Path
-
-import psutil
+from typing import Any
 
 ONE_THREAD = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
     "TOKENIZERS_PARALLELISM": "false",
 }
+IDLE_SECONDS = 30
 
 
-def collect_garbage_rarely() -> None:
-    """Torch and Sphinx make millions of lasting objects, and rescanning them takes seconds."""
-    gc.set_threshold(200_000, 20, 20)
+def pool(workers: int, shared_while: str | None = None) -> Any:
+    """An executor whose workers use one core each.
+
+    With `shared_while` they stay for the next caller who gives the same, and need not load again.
+    """
+    from loky import ProcessPoolExecutor, get_reusable_executor
+
+    return (get_reusable_executor if shared_while else ProcessPoolExecutor)(
+        workers,
+        timeout=IDLE_SECONDS,
+        initializer=_start_worker,
+        initargs=(os.getpid(), shared_while),
+        env=ONE_THREAD,
+    )
 
 
-def default_jobs() -> int:
-    """`FIDELITY_JOBS`, or the cores that this process may use."""
-    from loky import cpu_count
-
-    asked = os.environ.get("FIDELITY_JOBS", "")
-    return int(asked) if asked.isdecimal() and int(asked) > 0 else cpu_count()
-
-
-def processor() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.+)", cpuinfo.read_text() if cpuinfo.exists() else "")
-    return model[1] if model else platform.processor() or "an unnamed processor"
+def _start_worker(parent: int, shared_while: str | None) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    start_child(parent)
 
 
 def start_child(parent: int) -> None:
     """Set this process up to end as soon as the one with that id has gone, even by `kill -9`."""
-    collect_garbage_rarely()
+    start_quickly()
 
     def watch() -> None:
-        try:
-            process = psutil.Process(parent)
-            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.25)
-        except psutil.NoSuchProcess:
-            pass
+        while is_alive(parent):
+            time.sleep(0.25)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def is_alive(pid: int) -> bool:
+    import psutil
+
+    try:
+        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False
+
+
+def start_quickly() -> None:
+    # Torch and Sphinx make millions of lasting objects, and rescanning them takes seconds.
+    gc.set_threshold(200_000, 20, 20)
+    # An optional URL checker of jsonschema's, which notebooks never use and which loads slowly.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+
+
+def processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    text = cpuinfo.read_text(encoding="utf-8") if cpuinfo.exists() else ""
+    model = re.search(r"model name\s*: (.+)", text)
+    return model[1] if model else platform.processor() or "an unnamed processor"

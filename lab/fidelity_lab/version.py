@@ -4,6 +4,7 @@ import contextlib
 import json
 import subprocess
 from importlib.metadata import distribution
+from pathlib import Path
 
 from fidelity_lab.places import LIBRARY
 
@@ -14,16 +15,18 @@ def version() -> str:
     return distribution(PACKAGE).version
 
 
+def git(folder: Path, *words: str) -> bytes:
+    """What git prints there. It is empty outside a checkout, and where there is no git."""
+    with contextlib.suppress(OSError):
+        return subprocess.run(["git", "-C", folder, *words], capture_output=True).stdout
+    return b""
+
+
 def commit() -> str | None:
     """That of the checkout, or of the git URL that was installed. A wheel has none."""
-
-    def git(*words: str) -> str:
-        done = subprocess.run(["git", "-C", LIBRARY, *words], capture_output=True, text=True)
-        return done.stdout.strip()
-
-    with contextlib.suppress(OSError):
-        if git("ls-files", "settings.py"):
-            return git("rev-parse", "HEAD") + ("+edits" if git("status", "--short", ".") else "")
+    if git(LIBRARY, "ls-files", "settings.py"):
+        edits = "+edits" if git(LIBRARY, "status", "--short", ".") else ""
+        return git(LIBRARY, "rev-parse", "HEAD").decode().strip() + edits
     origin = json.loads(distribution(PACKAGE).read_text("direct_url.json") or "{}")
     return origin.get("vcs_info", {}).get("commit_id")
 

@@ -1,5 +1,6 @@
 """Finding the book and its chapters."""
 
+import ast
 import contextlib
 import functools
 import re
@@ -15,6 +16,7 @@ from fidelity.errors import UserError, unknown_name
 from fidelity.inputs import read_yaml
 from fidelity_lab.book.parameters import Parameters
 from fidelity_lab.places import book_root
+from fidelity_lab.store.digests import digest
 
 BOOK_FILES = ("_config.yml", "_toc.yml", "book", "chapters", "editions")
 
@@ -46,6 +48,11 @@ class Chapter:
         return [cell for cell in self.notebook.cells if cell.cell_type == "code"]
 
     @property
+    def code_digest(self) -> str:
+        """A hash of its code cells, which an edit to its prose leaves as it was."""
+        return digest([(cell.source, has_tag(cell, "parameters")) for cell in self.code_cells])
+
+    @property
     def title(self) -> str:
         prose = "\n".join(c.source for c in self.notebook.cells if c.cell_type == "markdown")
         heading = re.search(r"^# (.+)$", prose, re.MULTILINE)
@@ -66,6 +73,21 @@ class Chapter:
     def parameters(self) -> Parameters:
         cell = next((c.source for c in self.code_cells if has_tag(c, "parameters")), "")
         return Parameters(cell, self.name)
+
+    def declared(self, name: str, example: str) -> list[str] | None:
+        """The list of strings that it gives this name, read without running it."""
+        sources = (cell.source for cell in self.code_cells if name in cell.source)
+        for statement in (each for source in sources for each in statements(source)):
+            match statement:
+                case ast.Assign([ast.Name(id)], x) | ast.AnnAssign(ast.Name(id), _, x) if (
+                    id == name
+                ):
+                    return _strings(x, f"{name} in {self.docname}.py", example)
+        return None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process gets the cells as they were read, and parses the parameters itself."""
+        return {"path": self.path, "docname": self.docname, "notebook": self.notebook}
 
 
 class Book:
@@ -103,3 +125,21 @@ def _files(entry: Any) -> Iterator[str]:
     elif isinstance(entry, list):
         for item in entry:
             yield from _files(item)
+
+
+def statements(source: str) -> list[ast.stmt]:
+    with contextlib.suppress(SyntaxError):
+        return ast.parse(source).body
+    from IPython.core.inputtransformer2 import TransformerManager  # slow, and only magics need it
+
+    with contextlib.suppress(SyntaxError):  # the kernel will report it, with its place
+        return ast.parse(TransformerManager().transform_cell(source)).body
+    return []
+
+
+def _strings(literal: ast.expr | None, place: str, example: str) -> list[str]:
+    items = literal.elts if isinstance(literal, ast.List | ast.Tuple) else [None]
+    names = [x.value for x in items if isinstance(x, ast.Constant) and isinstance(x.value, str)]
+    if len(names) != len(items):
+        raise UserError(f"{place} must be a list of plain strings, such as {example}.")
+    return names

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,53 +14,42 @@ from nbformat import NotebookNode
 from fidelity_lab.book.chapters import Book
 from fidelity_lab.book.site import search
 from fidelity_lab.book.site.edition import Edition
-from fidelity_lab.book.site.execution import Executed
+from fidelity_lab.book.site.executed import Executed
 from fidelity_lab.book.site.generated import Generated, Pending, with_current_markers
 from fidelity_lab.book.site.ledger import ledger_files
 from fidelity_lab.book.site.notebooks import as_script, reader_notebook
+from fidelity_lab.book.site.rendering import Site, requested
 from fidelity_lab.book.site.web_page import api_links, web_notebook
-from fidelity_lab.processes import collect_garbage_rarely
+from fidelity_lab.processes import start_quickly
 from fidelity_lab.store.delivery import files_under, made_here, record_made
-from fidelity_lab.store.digests import file_digest
+from fidelity_lab.store.digests import digest, file_digest
 
 
 @dataclass
-class Site:
-    """What one Sphinx build shows."""
-
-    results: list[Executed]
-    single_page: bool = False
-    frames: bool = False
-    """Whether its chapters have gaps in place of their outputs."""
+class _Pass:
+    site: Site
     files: dict[str, bytes] = field(default_factory=dict)
+    """The figures, tables and notebooks of the chapters that it has read."""
     reading: str = ""
     has_api: bool = False
-    read: list[str] = field(default_factory=list)
-    """The files that its pages are made from or include."""
-    texts: dict[str, str] = field(default_factory=dict)
-    """Each page's prose, for search."""
-    homes: dict[str, list[str]] = field(default_factory=dict)
-    """The pages that explain each term of the glossary."""
 
 
-# `fidelity build` and `run` set this. Under plain `jupyter-book build` it is made on the spot.
-requested: ContextVar[Site | None] = ContextVar("requested", default=None)
-_site: ContextVar[Site] = ContextVar("site")
+_pass: ContextVar[_Pass] = ContextVar("pass")
 
 
 def read_chapter(text: str) -> NotebookNode:
     """The reader of `.py` pages that `_config.yml` names."""
-    site = _site.get()
-    executed = next(each for each in site.results if site.reading == _docname(site, each))
-    folder, name = posixpath.dirname(site.reading), f"{executed.chapter.name}.ipynb"
+    now, site = _pass.get(), _pass.get().site
+    executed = next(each for each in site.results if now.reading == _docname(site, each))
+    folder, name = posixpath.dirname(now.reading), f"{executed.chapter.name}.ipynb"
     notebook, files = web_notebook(executed, f"../{name}" if site.single_page else name)
-    if site.has_api:
+    if now.has_api:
         notebook.cells += api_links(executed.chapter)
     if not site.frames:
         download = reader_notebook(executed)
         files[name] = download.encode()
         files[f"{name}.js"] = as_script(download)
-    site.files |= {posixpath.join(folder, path): content for path, content in files.items()}
+    now.files |= {posixpath.join(folder, path): content for path, content in files.items()}
     return notebook
 
 
@@ -70,17 +60,18 @@ def _docname(site: Site, executed: Executed) -> str:
 def _begin(app: Any) -> None:
     out = Path(app.outdir)
     app.fidelity_foreign = set(files_under(out)) - made_here(out).keys()
-    _site.set(requested.get() or Site(Edition().execute(Book(Path(app.srcdir)))))
+    _pass.set(_Pass(requested.get() or Site(Edition().execute(Book(Path(app.srcdir))))))
 
 
-def _reread_everything(app: Any, env: Any, *_: Any) -> list[str]:
+def _outdated(app: Any, env: Any, *_: Any) -> list[str]:
     """A page depends on the library and on other chapters' results, which Sphinx cannot see."""
-    return list(env.found_docs)
+    only = _pass.get().site.only
+    return list(env.found_docs if only is None else env.found_docs.intersection(only))
 
 
 def _before_reading(app: Any, docname: str, source: list[str]) -> None:
-    site = _site.get()
-    site.reading, site.has_api = docname, "book/api" in app.env.found_docs
+    site = (now := _pass.get()).site
+    now.reading, now.has_api = docname, "book/api" in app.env.found_docs
     app.fidelity_myst = myst = app.env.myst_config
     if str(app.env.doc2path(docname)).endswith(".md"):
         source[0] = with_current_markers(source[0])
@@ -94,24 +85,37 @@ def _before_reading(app: Any, docname: str, source: list[str]) -> None:
 
 def _after_reading(app: Any, tree: Any) -> None:
     app.env.myst_config = app.fidelity_myst
+    _pass.get().site.learnt.outlines[app.env.docname] = digest(list(_outline(tree)))
+
+
+def _outline(tree: nodes.document) -> Iterator[Any]:
+    """What other pages can link to, number or quote: its targets, titles, contents and sources."""
+    for node in tree.findall(nodes.Element):
+        if (
+            isinstance(node, nodes.Titular | nodes.caption | nodes.term)
+            or node.tagname == "toctree"
+        ):
+            yield node.pformat()
+        elif node["ids"] or node["names"] or node.get("refdomain") == "cite":
+            yield node.tagname, node["ids"], node["names"], node.get("reftarget")
 
 
 def _link_as_text(app: Any, env: Any, node: Any, text: Any) -> Any:
     """A page rendered alone has no other pages to link to."""
-    site = _site.get()
+    site = _pass.get().site
     if site.single_page and node["reftype"] == "doc" and not node.get("refexplicit"):
         return nodes.emphasis(text=site.results[0].chapter.title_of(node["reftarget"]))
     return text if site.single_page else None
 
 
 def _prepare_search(app: Any, page: str, template: str, context: dict[str, Any], tree: Any) -> None:
-    if not (site := _site.get()).frames:
+    if not (site := _pass.get().site).frames:
         if page == "search":
             app.add_js_file(search.SCRIPT)
         elif tree:
-            site.texts[page] = search.prose_of(context["body"])
+            site.learnt.texts[page] = search.prose_of(context["body"])
             if "glossary" in page:
-                site.homes |= search.homes_of_terms(page, context["body"])
+                site.learnt.homes = search.homes_of_terms(page, context["body"])
 
 
 def _drop_thebe(app: Any, page: str, template: str, context: dict[str, Any], tree: Any) -> None:
@@ -121,13 +125,14 @@ def _drop_thebe(app: Any, page: str, template: str, context: dict[str, Any], tre
 
 
 def _finish(app: Any, error: Exception | None) -> None:
-    out, site = Path(app.outdir), _site.get()
+    out, site = Path(app.outdir), _pass.get().site
     if error is None:
         included = (path for paths in app.env.dependencies.values() for path in paths)
-        pages = map(app.env.doc2path, app.env.found_docs)
-        site.read = [str(Path(app.srcdir, path)) for path in (*included, *pages)]
-        files = site.files | ledger_files(site.results)
-        files[f"_static/{search.SCRIPT}"] = search.search_script(site.texts, site.homes)
+        site.learnt.included = sorted({str(Path(app.srcdir, path)) for path in included})
+        files = _pass.get().files | ledger_files(site.results)
+        files[f"_static/{search.SCRIPT}"] = search.search_script(
+            site.learnt.texts, site.learnt.homes
+        )
         for name, content in ({} if site.frames else files).items():
             (out / name).parent.mkdir(parents=True, exist_ok=True)
             (out / name).write_bytes(content)
@@ -137,9 +142,9 @@ def _finish(app: Any, error: Exception | None) -> None:
 
 
 def setup(app: Any) -> dict[str, Any]:
-    collect_garbage_rarely()
+    start_quickly()
     app.connect("builder-inited", _begin, priority=1)
-    app.connect("env-get-outdated", _reread_everything)
+    app.connect("env-get-outdated", _outdated)
     app.connect("source-read", _before_reading)
     app.connect("doctree-read", _after_reading)
     app.connect("missing-reference", _link_as_text)

@@ -79,11 +79,6 @@ class Parameters:
     def described(self) -> list[Parameter]:
         return describe_fields(self._model)
 
-    def offered(self, changed: Mapping[str, Any]) -> list[Parameter]:
-        """Those that a page lists. One that has a newer name is there only when it is in use."""
-        older = {name for name, schema in self.schemas.items() if schema.get("deprecated")}
-        return [each for each in self.described() if each.name not in older - changed.keys()]
-
     def check(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The given values that differ from the defaults, parsed by their declared types."""
         checked = validate(self._model, given, self._chapter)

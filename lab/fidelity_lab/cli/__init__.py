@@ -10,7 +10,7 @@ import typer
 from fidelity.errors import UserError, WorkFailed
 from fidelity_lab.cli import book, cache, check, record, runs, score
 from fidelity_lab.console import report
-from fidelity_lab.processes import collect_garbage_rarely
+from fidelity_lab.processes import start_quickly
 from fidelity_lab.store.writing import disk_full, says_full
 
 app = typer.Typer(
@@ -53,9 +53,7 @@ def _options(
 
 
 def main() -> None:
-    collect_garbage_rarely()
-    # An optional URL checker of jsonschema's, which notebooks never use and which loads slowly.
-    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    start_quickly()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,21 +1,21 @@
 """The commands that work on the book."""
 
-import os
 import textwrap
+import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fidelity.errors import UserError
 from fidelity_lab.cli.options import Fresh, Jobs, Pairs, ParameterFile, given_values
 from fidelity_lab.console import printable
+from fidelity_lab.runs.mode import Mode
 
 if TYPE_CHECKING:
     from fidelity_lab.book.parameters import Parameter
-    from fidelity_lab.book.receipts import Receipt
-    from fidelity_lab.book.site.execution import Executed
+    from fidelity_lab.book.site.executed import Executed
 
 
 def build(
@@ -39,61 +39,27 @@ def build(
     ] = False,
 ) -> None:
     """Execute the chapters and render the book."""
-    from fidelity_lab.book.receipts import Receipt
-    from fidelity_lab.places import book_root
-    from fidelity_lab.runs.record.index import FRESH, passing_on
+    from fidelity_lab.book.chapters import find_book
+    from fidelity_lab.book.site import build as publishing
+    from fidelity_lab.book.site.edition import Edition
+    from fidelity_lab.book.site.ledger import tally
 
-    if jobs:
-        os.environ["FIDELITY_JOBS"] = str(jobs)
-    if offline:
-        os.environ["HF_HUB_OFFLINE"] = "1"
     if pdf:
         from fidelity_lab.book.site import pdf as printing
 
         printing.find_browser()
-    given = given_values(file)
-    receipt = Receipt(book_root(), out / "html", [given, quick, offline, fresh])
-    if student or (summary := receipt.summary_if_current()) is None:
-        with passing_on(FRESH, "1" * fresh):
-            course = (learners, class_seed) if student else None
-            summary = _build(receipt, (given, quick, offline), out, course)
-    print("\n".join(summary))
+    book, mode = find_book(), Mode(time.time() * fresh, jobs=jobs)
+    course = publishing.Course(learners, class_seed) if student else None
+    results = publishing.build(book, Edition(given_values(file), quick, offline, mode), out, course)
+    reused = sum(each.reused for each in results)
+    print(f"Chapters: {len(results) - reused} executed, {reused} from the cache.")
+    print("\n".join([tally(results), *(line for each in results for line in _notices(each))]))
     if pdf:
-        from fidelity_lab.book.site.build import QUICK_BANNER
-
-        printing.write_pdf(book_root(), out / "html", out / "pdf", QUICK_BANNER * quick)
+        printing.write_pdf(book.root, out / "html", out / "pdf", publishing.QUICK_BANNER * quick)
         print(f"The PDF: {out / 'pdf' / printing.NAME}")
     if student:
         print(f"For learners: {out / 'student'}. For the teacher alone: {out / 'teacher'}")
     print(f"Open {out / 'html' / 'index.html'}")
-
-
-def _build(
-    receipt: "Receipt",
-    asked: tuple[dict[str, Any], bool, bool],
-    out: Path,
-    course: tuple[int, int] | None,
-) -> list[str]:
-    from fidelity_lab.book.chapters import find_book
-    from fidelity_lab.book.receipts import outside
-    from fidelity_lab.book.site import build as publishing
-    from fidelity_lab.book.site.edition import Edition
-    from fidelity_lab.book.site.execution import named_values
-    from fidelity_lab.book.site.ledger import tally
-
-    book, edition = find_book(), Edition(*asked)
-    values = [named_values(*each) for each in edition.plan(book).items()]
-    before = outside(values)
-    site = publishing.build(book, edition, out, course and publishing.Course(*course))
-    results = site.results
-
-    def summary(reused: int) -> list[str]:
-        counts = f"Chapters: {len(results) - reused} executed, {reused} from the cache."
-        return [counts, tally(results), *(line for each in results for line in _notices(each))]
-
-    if all(each.key for each in results):
-        receipt.keep(values, before, site.read, summary(len(results)))
-    return summary(sum(each.reused for each in results))
 
 
 def run(
@@ -106,10 +72,9 @@ def run(
     """Rerun one chapter with your own parameters, and say what changed."""
     from fidelity_lab.book.chapters import find_book
     from fidelity_lab.book.rerun.command import run_chapter
-    from fidelity_lab.runs.record.index import FRESH, passing_on
 
-    with passing_on(FRESH, "1" * fresh):
-        executed, summary = run_chapter(find_book(), chapter, given_values(file, pairs), out)
+    given, mode = given_values(file, pairs), Mode(time.time() * fresh)
+    executed, summary = run_chapter(find_book(), chapter, given, out, mode)
     for claim in executed.records("claim"):
         print(printable(f"{claim['id']}: {claim['verdict']}"))
     for finding in executed.records("finding"):

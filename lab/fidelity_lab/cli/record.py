@@ -1,7 +1,6 @@
 """The commands that look after the record."""
 
-import os
-import textwrap
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -10,13 +9,14 @@ import typer
 from fidelity.errors import UserError, WorkFailed
 from fidelity_lab.cli.options import Jobs, Scheduler
 from fidelity_lab.console import report
+from fidelity_lab.places import record_folder
+from fidelity_lab.runs.mode import Mode, in_mode
 
 app = typer.Typer(
-    help="Make or check the record of runs that chapters draw from.",
+    help="Make, check or accept new code for the record of runs that chapters draw from.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
-SHOWN_ARMS = 3
 
 
 @app.command()
@@ -25,15 +25,15 @@ def make(
         list[str] | None, typer.Argument(help="Only what these chapters need.")
     ] = None,
     fresh: Annotated[
-        bool, typer.Option("--fresh", help="Also replace the runs that it already has.")
+        bool, typer.Option("--fresh", help="Train every run again, whatever is recorded or cached.")
     ] = False,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Train and record what the chapters need. Stop it at any time, and run it again to go on."""
     from fidelity_lab.book.chapters import find_book
-    from fidelity_lab.book.site.execution import run_cells
-    from fidelity_lab.runs.record.index import arm_files
+    from fidelity_lab.book.site.queue import Queue, as_finished
+    from fidelity_lab.runs.record.index import Record
     from fidelity_lab.runs.record.making import making
 
     if not Path("_toc.yml").is_file():
@@ -41,38 +41,53 @@ def make(
             "The record belongs to a book, and this folder has no _toc.yml. Go to the book's "
             "folder, or make one with `fidelity init`."
         )
-    if jobs:
-        os.environ["FIDELITY_JOBS"] = str(jobs)
-    book = find_book()
+    book, mode = find_book(), Mode(time.time() * fresh, True, scheduler, jobs)
     chosen = [book.chapter(name) for name in chapters or ()]
+    used: set[str] = set()
     try:
-        with making(not chosen, fresh, scheduler) as folder:
+        with making() as folder, Queue() as queue:
             for chapter in chosen or [x for x in book.chapters if "seeds" in x.parameters.names]:
-                run_cells(chapter, {})
+                list(as_finished([job := queue.submit(chapter, {}, mode)]))
+                used |= job.progress.arms
+            record = Record(folder)
+            if not chosen:
+                record.set_aside(sorted(set(record.names()) - used), "no chapter uses")
     except KeyboardInterrupt:
-        report("Interrupted. Every finished run is kept; run the same command to go on.")
+        again = "run it without --fresh" if fresh else "run the same command"
+        report(f"Interrupted. Every finished run is kept; {again} to go on.")
         raise typer.Exit(130) from None
-    size = sum(path.stat().st_size for path in arm_files(folder))
+    size = sum(record.path(name).stat().st_size for name in record.names())
     print(f"The record in {folder} has all that these chapters need, in {size / 1e6:.1f} MB.")
 
 
 @app.command()
 def check() -> None:
-    """Exit 1, and say what differs, if the library no longer behaves as it did for the record."""
-    from fidelity_lab.runs.record import making
-    from fidelity_lab.runs.record.index import arm_files, record_folder
+    """Exit 1 if the record does not stand for today's code. Refuse any damaged file by name."""
+    from fidelity_lab.runs.record.index import REMEDY, Record
 
-    folder = record_folder()
-    found, arms = making.check(folder), len(arm_files(folder))
-    for differing, where in found.items():
-        print(textwrap.fill(f"Differs: {differing}.", 100, subsequent_indent="  "))
-        for each in where[:SHOWN_ARMS]:
-            print(f"    with {each}")
-        if len(where) > SHOWN_ARMS:
-            print(f"    and with {len(where) - SHOWN_ARMS} more")
-    if found:
+    record = Record(record_folder())
+    if not (arms := [record.arm(name) for name in record.names()]):
+        raise UserError(f"{record.folder} has no runs. Make them with `fidelity record make`.")
+    if not record.is_current():
         raise WorkFailed(
-            f"The record is stale in {sum(map(len, found.values()))} of its {arms} arms, and no "
-            "page will draw on those. Undo the change, or run `fidelity record make`."
+            f"The code that makes a run is not the code that {record.folder} stands for, so no "
+            f"page will draw on it. {REMEDY}"
         )
-    print(f"The library behaves as it did for all {arms} arms of the record.")
+    print(f"The record stands for this code, and all {len(arms)} arms are whole.")
+
+
+@app.command()
+def accept(
+    old: Annotated[
+        Path | None,
+        typer.Option("--from", help="A checkout with the old code, if git does not have it."),
+    ] = None,
+    jobs: Jobs = None,
+) -> None:
+    """After a refactoring, let the record stand for today's code if it makes the same runs."""
+    from fidelity_lab.runs.record import accepting
+
+    with in_mode(Mode(jobs=jobs)):
+        compared = accepting.accept(record_folder(), old)
+    equal = f"{compared} whole runs are equal under the old code and the new. " * bool(compared)
+    print(f"{equal}The record stands for this code.")

@@ -16,9 +16,7 @@ from fidelity.statistics.audits import CANNOT_TELL, audited_ranking, every_pair
 from fidelity_lab.experiments.families import WIRED
 from fidelity_lab.experiments.run_metrics import METRICS
 from fidelity_lab.runs.gathering import NotRecorded, Request, forecast, gather, only_recorded
-from fidelity_lab.runs.record.index import record_folder
 from fidelity_lab.runs.run import Run
-from fidelity_lab.store.digests import Stamps
 
 __all__ = ["AUDITED", "FOUR", "as_audited"]
 
@@ -157,7 +155,7 @@ def as_audited(contrast: Contrast) -> Judged:
     if not contrast.reference[0].recorded or contrast.margin or task != AUDITED[0]:
         return alone
     changed, reference, measure = _sides(contrast)
-    tested = _ticket_tests(*Stamps([record_folder()]).marks.values())
+    tested = _ticket_tests(None)
     found = tested.get((changed, reference, measure)) or tested.get((reference, changed, measure))
     return dataclasses.replace(found, by_seed=alone.by_seed) if found else alone
 

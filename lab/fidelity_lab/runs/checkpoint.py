@@ -16,7 +16,7 @@ from fidelity.policy.language_policy import Policy
 from fidelity.policy.pretrained import quieten
 from fidelity.policy.restoring import open_saved_model, restored_policy
 from fidelity.settings import Settings
-from fidelity_lab.store.digests import file_digest, files_in, fingerprint
+from fidelity_lab.store.digests import file_digest, files_in, paths_digest
 
 FORMAT = 1
 
@@ -136,13 +136,17 @@ def _check_weights(folder: Path, digests: dict[str, str]) -> None:
             raise _damaged(folder, f"{name} has changed since it was saved")
 
 
+def _is_as_it_was(model: Path, contents: str) -> bool:
+    return model.exists() and paths_digest(model) == contents
+
+
 def _load(folder: Path, settings: Settings) -> Policy:
     described: dict[str, Any] = json.loads((folder / "policy.json").read_bytes())
     if described["format"] > FORMAT:
         raise UserError(f"{folder} was written by a newer Fidelity. Upgrade to open it.")
     _check_weights(folder, described.get("digests", {}))  # early checkpoints have none
     base = described["base"]
-    if "contents" in base and fingerprint(base["name"]) != base["contents"]:
+    if "contents" in base and not _is_as_it_was(Path(base["name"]), base["contents"]):
         raise UserError(f"{folder} adapts the model in {base['name']}, which has changed or gone.")
     name = base.get("name", str(folder / "base"))
     adapters = folder if described["adapters"] else None

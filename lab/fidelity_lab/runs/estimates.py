@@ -1,26 +1,24 @@
 """How long training may take, said before it starts."""
 
-import re
 from collections.abc import Sequence
 
 from fidelity.settings import EMBEDDED, SCRIPTED, Settings
 from fidelity_lab.console import report
-from fidelity_lab.processes import default_jobs
-from fidelity_lab.runs.inputs import order
-from fidelity_lab.store.cache import lookup
+from fidelity_lab.runs.mode import default_jobs, tell_queue
+from fidelity_lab.runs.request import request
 
 # On one core of the machine in the manual's page on speed, for the embedded model.
 _SECONDS_A_STEP, _SECONDS_A_START = {"frozen": 0.02, **dict.fromkeys(SCRIPTED, 0.007)}, 30
 _SECONDS_A_LEARNING_STEP = 0.05
-ANNOUNCEMENT = re.compile(r"(In all, up to \d+ runs? to train|Training \d+ runs?): .*")
 
 
 def announce(wanted: Sequence[Settings], in_all: bool = False) -> None:
     """Say how many of these runs the cache lacks, and how long they may take."""
-    if missing := [each for each in dict.fromkeys(wanted) if not lookup(order(each).entry)]:
+    if missing := [each for each in dict.fromkeys(wanted) if not request(each).in_cache()]:
         runs = f"{len(missing)} run{'s' * (len(missing) > 1)}"
         work = f"In all, up to {runs} to train" if in_all else f"Training {runs}"
-        report(f"{work}: {estimate(missing)}.")
+        report(said := f"{work}: {estimate(missing)}.")
+        tell_queue(estimate=said, in_all=in_all)
 
 
 def estimate(wanted: Sequence[Settings]) -> str:

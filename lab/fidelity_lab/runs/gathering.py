@@ -8,19 +8,18 @@ from typing import Any, NamedTuple
 from fidelity.errors import notify
 from fidelity.inputs import validate
 from fidelity.settings import EMBEDDED, SCRIPTED, Settings
-from fidelity_lab.runs.cached_runs import run_many
+from fidelity_lab.places import record_folder
+from fidelity_lab.runs.cached_runs import run_groups
 from fidelity_lab.runs.estimates import announce
 from fidelity_lab.runs.inputs import input_paths, own_classes, repeats
-from fidelity_lab.runs.record import filling
-from fidelity_lab.runs.record.arms import arm_name, open_arm
-from fidelity_lab.runs.record.index import ignoring_record, record_folder
-from fidelity_lab.runs.record.staleness import stale_in
+from fidelity_lab.runs.mode import current_mode
+from fidelity_lab.runs.record.arms import arm_name
+from fidelity_lab.runs.record.index import REMEDY, Record
+from fidelity_lab.runs.record.making import fill
 from fidelity_lab.runs.run import Run
 
 TRAINED_SEEDS = 3
 STARTS, SEEDS_A_START = 3, 4
-NEW_SEEDS = (120, 121, 122, 123, 132, 133, 134, 135)
-"""Seeds that the record never has. They share the first supervised start."""
 _only_recorded = ContextVar("only_recorded", default=False)
 
 
@@ -98,9 +97,7 @@ def gather(
         return found
     if _only_recorded.get():
         raise NotRecorded
-    wanted = request.plan(TRAINED_SEEDS)
-    runs = iter(_train([each for group in wanted.values() for each in group]))
-    return {name: [next(runs) for _ in group] for name, group in wanted.items()}
+    return run_groups(request.plan(TRAINED_SEEDS))
 
 
 def forecast(requests: Sequence[Request]) -> None:
@@ -108,55 +105,38 @@ def forecast(requests: Sequence[Request]) -> None:
     wanted = []
     for request in requests:
         plan = request.plan(request.recorded)
-        if filling.current_job() or _only_recorded.get():
+        if current_mode().recording or _only_recorded.get():
             continue
         if not _from_record(plan, dict.fromkeys(plan, ())):
             wanted += [each for group in request.plan(TRAINED_SEEDS).values() for each in group]
     announce(wanted, in_all=True)
 
 
-def whole_runs(group: Sequence[Run], count: int = TRAINED_SEEDS) -> list[Run]:
-    """Runs like these that have their folders: themselves, or a few trained on new seeds."""
-    if not group[0].recorded:
-        return list(group)
-    values = {k: v for k, v in group[0].settings.changed().items() if k != "replay_seed"}
-    return _train([seeded(values, seed) for seed in NEW_SEEDS[:count]])
-
-
 def _from_record(
     wanted: Mapping[str, list[Settings]], keep: Mapping[str, Sequence[str]]
 ) -> dict[str, list[Run]] | None:
-    if ignoring_record() or not all(_can_be_recorded(group[0]) for group in wanted.values()):
+    mode = current_mode()
+    if mode.fresh_since and not mode.recording:
         return None
-    folder = record_folder()
-    if (job := filling.current_job()) and not _only_recorded.get():
-        filling.fill(folder, [(x, keep[name]) for name in wanted for x in wanted[name]], job)
-    arms = {
-        k: open_arm(folder / "runs" / f"{arm_name(group[0])}.parquet")
-        for k, group in wanted.items()
-    }
+    if not all(_can_be_recorded(group[0]) for group in wanted.values()):
+        return None
+    record = Record(record_folder())
+    if mode.recording and not _only_recorded.get():
+        fill(record, [(x, keep[name]) for name in wanted for x in wanted[name]])
     found: dict[str, list[Run]] = {name: [] for name in wanted}
     for name, group in wanted.items():
+        arm = record.arm(arm_name(group[0]))
         for settings in group:
-            run = arms[name].runs.get(settings.seed)
+            run = arm.get(settings.seed)
             if not (run and run.is_run_of(settings) and run.keeps(keep[name])):
                 return None
             found[name].append(run)
-    for arm in arms.values():
-        if differing := stale_in(arm):
-            notify(
-                f"The library no longer behaves as it did for the record, in {differing[0]}, so "
-                "these runs are trained here. `fidelity record check` says more."
-            )
-            return None
+    if not record.is_current():
+        notify(f"The record stands for other code, so these runs are trained here. {REMEDY}")
+        return None
     return found
 
 
 def _can_be_recorded(settings: Settings) -> bool:
     own = input_paths(settings) or own_classes(settings) or settings.model != EMBEDDED
     return not own and repeats(settings)
-
-
-def _train(wanted: Sequence[Settings]) -> list[Run]:
-    announce(wanted)
-    return run_many(wanted)

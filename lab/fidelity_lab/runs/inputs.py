@@ -1,10 +1,8 @@
-"""What a run depends on, and the checks that can be made before it starts. No torch."""
+"""What a run reads beside its settings, and the checks that can be made before it starts."""
 
 import os
-import platform
-import uuid
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from fidelity import algorithms
 from fidelity.errors import UserError
@@ -15,35 +13,20 @@ from fidelity.tasks.registry import TASKS
 from fidelity.training import algorithm_class
 from fidelity_lab.places import LIBRARY
 from fidelity_lab.runs.models import locate
-from fidelity_lab.runs.run import FORMAT
-from fidelity_lab.store.digests import (
-    Stamps,
-    class_source,
-    digest,
-    fingerprint,
-    package_versions,
-    sources,
-    training_code,
-    training_paths,
-)
+from fidelity_lab.runs.own_code import class_source, imported_by
+from fidelity_lab.store.digests import paths_digest
 
 
-class RunRequest(NamedTuple):
-    """A run that is wanted, with its inputs as they were when it was asked for."""
-
-    settings: Settings
-    identity: str
-    """A hash of all that it depends on."""
-    entry: str
-    """Its place in the cache. If it does not repeat, a place that is never looked up again."""
-    stamps: Stamps
-
-
-def order(settings: Settings) -> RunRequest:
-    inputs = sources([input_paths(settings), own_classes(settings), task_files(settings)])
-    stamps, identity = Stamps([*training_paths(), *inputs]), run_key(settings)
-    entry = f"runs/{identity}" if repeats(settings) else f"unrepeatable/{uuid.uuid4().hex}"
-    return RunRequest(settings, identity, entry, stamps)
+def existing(value: Any) -> list[Path]:
+    """The files and folders that a value names or holds, as paths or as `module:Name`."""
+    if isinstance(value, list | tuple | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return [path for item in items for path in existing(item)]
+    if not isinstance(value, str) or not value:
+        return []
+    if os.path.exists(os.path.expanduser(value)):
+        return [Path(value).expanduser()]
+    return class_source(value) if CLASS_PATH.fullmatch(value) else []
 
 
 def _named_inputs(settings: Settings) -> dict[str, str]:
@@ -63,17 +46,24 @@ def input_paths(settings: Settings) -> dict[str, str]:
     return {name: v for name, v in named.items() if os.path.exists(os.path.expanduser(v))}
 
 
-def task_files(settings: Settings) -> list[str]:
+def task_files(settings: Settings) -> list[Path]:
     """The files that a task of the user's reads: its stack's, and any that an option names."""
     if settings.environment in TASKS:
         return []
     stack = settings.task.stacks.get(settings.reward)
     own = isinstance(stack, Path) and not stack.is_relative_to(LIBRARY)
-    return list(map(str, sources([str(stack) if own else "", dict(settings.options)])))
+    return existing([str(stack) if own else "", dict(settings.options)])
 
 
 def own_classes(settings: Settings) -> list[str]:
     return [x for x in (settings.algorithm, settings.environment) if CLASS_PATH.fullmatch(x)]
+
+
+def own_code(settings: Settings) -> list[Path]:
+    """The reader's modules that a run imports: its classes', and any that its options name."""
+    options = dict(settings.options).values() if settings.environment not in TASKS else ()
+    named = [x for x in options if isinstance(x, str) and CLASS_PATH.fullmatch(x)]
+    return sorted({path for name in (*own_classes(settings), *named) for path in imported_by(name)})
 
 
 def input_digests(settings: Settings, with_model: bool = True) -> dict[str, Any]:
@@ -88,13 +78,18 @@ def input_digests(settings: Settings, with_model: bool = True) -> dict[str, Any]
     paths = input_paths(settings)
     for name in _named_inputs(settings).keys() - paths.keys() - {"model"}:
         raise UserError(f"{name} is {getattr(settings, name)!r}, which does not exist.")
-    digests: dict[str, Any] = {k: fingerprint(path) for k, path in paths.items() if k != "model"}
+    digests: dict[str, Any] = {
+        name: paths_digest(*existing(path)) for name, path in paths.items() if name != "model"
+    }
     needs_none = settings.algorithm in SCRIPTED or settings.checkpoint or settings.api_model
     if with_model and not needs_none:
         digests["model"] = locate(settings.model)
     if files := task_files(settings):
-        digests["task's data"] = fingerprint(files)
-    return digests | {name: fingerprint(name) for name in own_classes(settings)}
+        digests["task's data"] = paths_digest(*files)
+    if code := own_code(settings):
+        digests["imported code"] = paths_digest(*code)
+    sources = {name: class_source(name) for name in own_classes(settings)}
+    return digests | {name: paths_digest(*x) if x else None for name, x in sources.items()}
 
 
 def repeats(settings: Settings) -> bool:
@@ -110,11 +105,3 @@ def uses_replay(settings: Settings) -> bool:
     if CLASS_PATH.fullmatch(settings.algorithm):
         return issubclass(algorithm_class(settings), algorithms.HER)
     return settings.algorithm == "ppo_her"
-
-
-def run_key(settings: Settings) -> str:
-    """A hash of the settings, their input files, the library and the packages' versions."""
-    machine = [platform.machine(), os.environ.get("CUDA_VISIBLE_DEVICES")]
-    packages = package_versions() if own_classes(settings) else None  # they may import anything
-    parts = [settings.model_dump(), input_digests(settings), training_code(), machine, packages]
-    return digest([FORMAT, *parts])

@@ -9,7 +9,7 @@ from typing import Any
 
 from fidelity.errors import UserError, only_an_adapter
 from fidelity.settings import API, EMBEDDED
-from fidelity_lab.store.digests import fingerprint
+from fidelity_lab.store.digests import paths_digest
 
 ADAPTER = "adapter_config.json"
 
@@ -26,7 +26,7 @@ def locate(model: str) -> dict[str, Any]:
     folder = Path(model).expanduser()
     if os.path.exists(folder) or model.startswith((".", "/", "~")):
         _check_folder(model, folder)
-        return {"embedded": False, "name": str(folder.resolve()), "contents": fingerprint(model)}
+        return {"embedded": False, "name": str(folder.resolve()), "contents": paths_digest(folder)}
     name, pinned, revision = model.partition("@")
     if pinned and not revision:
         raise UserError(f"{model!r} has no revision. Put a commit, tag or branch after the @.")

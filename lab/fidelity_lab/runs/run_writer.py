@@ -19,7 +19,8 @@ from fidelity_lab.console import report
 from fidelity_lab.processes import processor
 from fidelity_lab.runs.inputs import input_digests
 from fidelity_lab.runs.run import FORMAT, OUTCOMES, RECORD, TRACE, UPDATES, Run
-from fidelity_lab.store.digests import file_digest, training_code
+from fidelity_lab.store.digests import file_digest
+from fidelity_lab.store.fingerprints import training_code
 from fidelity_lab.store.writing import write_atomically
 
 

@@ -11,9 +11,11 @@ from fidelity.settings import Settings
 from fidelity.tasks.registry import TASKS
 from fidelity_lab.console import progress
 from fidelity_lab.runs.checkpoint import load_checkpoint, save_checkpoint
+from fidelity_lab.runs.inputs import existing
 from fidelity_lab.runs.models import locate
 from fidelity_lab.store.cache import cached
-from fidelity_lab.store.digests import Stamps, digest, sources, training_code
+from fidelity_lab.store.digests import digest
+from fidelity_lab.store.fingerprints import Fingerprint, training_code
 
 
 def starting_policy(settings: Settings) -> Policy:
@@ -26,7 +28,7 @@ def starting_policy(settings: Settings) -> Policy:
 def supervised_start(settings: Settings | None = None) -> Policy:
     """The policy that every run with this model and task starts from, whatever its seed."""
     settings = settings or Settings()
-    plan, stamps = syllabus(settings), Stamps(sources(settings.model))
+    plan, model = syllabus(settings), Fingerprint(existing([settings.model]))
     base = locate(settings.model)
     pairs = functools.cache(lambda: _lessons(plan, base["embedded"]))
     # Only a built-in task's lessons follow from the library's code. Another's are hashed as given.
@@ -48,7 +50,8 @@ def supervised_start(settings: Settings | None = None) -> Policy:
         policy = supervised_policy(plan, pairs(), pretrained, shown)
         policy.base = base
         save_checkpoint(policy, folder)
-        stamps.check()
+        model.check()
+        training_code()  # which refuses if the code was edited meanwhile
 
     return load_checkpoint(cached(f"starts/{key}", make), settings)
 

@@ -4,7 +4,6 @@ import contextlib
 import json
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -12,16 +11,17 @@ from typing import NamedTuple
 from fidelity.errors import UserError
 from fidelity.settings import Settings
 from fidelity_lab.console import report
-from fidelity_lab.runs.backends.executors import Attempt, InFolders, describe, execute
+from fidelity_lab.runs.backends.executors import Attempt, describe, execute
+from fidelity_lab.runs.backends.local import Processes
 from fidelity_lab.runs.backends.model_api.agent import requests, requests_left
 from fidelity_lab.runs.backends.model_api.chat import Chat
 from fidelity_lab.runs.cached_runs import attempts, repeat_notes
-from fidelity_lab.runs.inputs import RunRequest, order
 from fidelity_lab.runs.metrics_table import metrics_table
+from fidelity_lab.runs.request import RunRequest, request
 from fidelity_lab.runs.run import Run
 from fidelity_lab.store.delivery import check_free, deliver, export_csv, made_here
 from fidelity_lab.store.digests import file_digest
-from fidelity_lab.store.writing import writing_to
+from fidelity_lab.store.writing import scratch_folder
 
 FORMAT = 1
 INDEX, TABLE = "sweep.json", "metrics.csv"
@@ -43,7 +43,7 @@ def sweep(
     wanted, failures = {}, {}
     for settings in grid:
         try:
-            each = order(settings)
+            each = request(settings)
             wanted[_folder_name(each)] = each
         except UserError as error:
             failures[describe(settings)] = str(error)
@@ -90,7 +90,7 @@ def read_sweep(folder: str | Path) -> list[Run]:
 
 def _folder_name(wanted: RunRequest) -> str:
     algorithm = re.sub(r"\W", "_", wanted.settings.algorithm)
-    return f"runs/{algorithm}-seed{wanted.settings.seed}-{wanted.identity[:12]}"
+    return f"runs/{algorithm}-seed{wanted.settings.seed}-{wanted.fingerprint.digest[:12]}"
 
 
 def _is_whole(folder: Path) -> bool:
@@ -122,15 +122,10 @@ def _make(
     scheduler: str | None,
 ) -> Iterator[Attempt]:
     if asking:  # never on a cluster, to which the key would have to travel
-        yield from execute(list(asking.values()), InFolders(asking, jobs))
+        asked, folders = list(asking.values()), {x.entry: at for at, x in asking.items()}
+        yield from execute(asked, Processes(asked, jobs, folders))
     missing = [each for each in missing if not each.settings.api_model]
-    if scheduler and missing:
-        from fidelity_lab.runs.backends.dask_cluster import cluster
-
-        with cluster(scheduler) as workers:
-            yield from execute(missing, workers)
-    else:
-        yield from attempts(missing, jobs, isolated=True)
+    yield from attempts(missing, jobs, scheduler, isolated=True)
 
 
 def _write_summary(out: Path, wanted: dict[str, RunRequest], failures: dict[str, str]) -> None:
@@ -139,7 +134,7 @@ def _write_summary(out: Path, wanted: dict[str, RunRequest], failures: dict[str,
         return
     index = {"format": FORMAT, "runs": list(runs), "failures": failures}
     grid = [each.settings for each in wanted.values()]
-    with writing_to(tempfile.gettempdir()), tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, INDEX).write_text(json.dumps(index, indent=2) + "\n")
-        Path(scratch, TABLE).write_bytes(export_csv(metrics_table(runs, grid)))
-        deliver(Path(scratch), out)
+    with scratch_folder() as scratch:
+        (scratch / INDEX).write_text(json.dumps(index, indent=2) + "\n", encoding="utf-8")
+        (scratch / TABLE).write_bytes(export_csv(metrics_table(runs, grid)))
+        deliver(scratch, out)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from filelock import Timeout
 
 from fidelity.errors import Diverged, UserError, WorkFailed, notify
 from fidelity.settings import MODEL_DEFAULTS, SCRIPTED, Settings
@@ -21,7 +20,7 @@ from fidelity_lab.runs.idle_settings import notices
 from fidelity_lab.runs.inputs import uses_replay
 from fidelity_lab.runs.run import RECORD, Run
 from fidelity_lab.runs.run_writer import RunWriter
-from fidelity_lab.store.cache import cache_folder, lock
+from fidelity_lab.store.cache import cache_folder, only_one
 from fidelity_lab.store.writing import writing_to
 
 if TYPE_CHECKING:
@@ -34,20 +33,13 @@ SAVING_OVERHEAD = 0.02  # of the run's time, at most
 def train(settings: Settings, out: str | Path, resume: bool = False) -> Run:
     """Make one run in the folder `out`, or with `resume` finish the one that is there."""
     folder = Path(out).expanduser()
-    guard = lock(str(folder.resolve()))
-    try:
-        guard.acquire(timeout=0)
-    except Timeout:
-        raise UserError(f"Another command is training in {folder}. Wait for it.") from None
-    try:
+    with only_one(folder, f"Another command is training in {folder}. Wait for it."):
         recorder = RunWriter(settings, folder, resume)
         if recorder.earlier is None or recorder.earlier.status != "finished":
             cache = cache_folder()  # whose scratch folders have names that mean nothing to a user
             place = cache if folder.is_relative_to(cache) else folder
             with writing_to(place), keeping_notes(recorder.record["notices"]):
                 _make(settings, recorder)
-    finally:
-        guard.release()
     return Run(folder)
 
 

@@ -9,7 +9,8 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -17,12 +18,14 @@ from filelock import FileLock, Timeout
 from fidelity.errors import UserError
 from fidelity_lab.console import report
 from fidelity_lab.places import LIBRARY
-from fidelity_lab.store.digests import all_code, digest, folder_digests, training_code
+from fidelity_lab.store.digests import digest, folder_digests
+from fidelity_lab.store.fingerprints import all_code, training_code
 from fidelity_lab.store.writing import disk_full, says_full, write_atomically, writing_to
 
-_CONTENTS, ORIGIN, INSTALLATIONS = ".contents.json", ".origin.json", "installations"
+_CONTENTS, _BEGUN, ORIGIN = ".contents.json", ".begun", ".origin.json"
+INSTALLATIONS = "installations"
 TRAINED = ("starts", "runs", "unrepeatable")
-"""The kinds of entry that depend on the library alone."""
+"""The kinds of entry that depend only on the code that a run passes through."""
 
 
 def cache_folder() -> Path:
@@ -44,22 +47,35 @@ def lock(name: str) -> FileLock:
     return FileLock(folder / digest(name))
 
 
-def lookup(key: str) -> Path | None:
-    """The entry's folder, if it is there and undamaged."""
+@contextlib.contextmanager
+def only_one(folder: Path, busy: str) -> Iterator[None]:
+    """Keep other commands out of a folder, or refuse with this message if one is in it."""
+    try:
+        held = lock(str(folder.resolve())).acquire(timeout=0)
+    except Timeout:
+        raise UserError(busy) from None
+    with held:
+        yield
+
+
+def lookup(key: str, since: float = 0) -> Path | None:
+    """The entry's folder, if it is there, undamaged, and was not begun before that time."""
     folder = cache_folder() / key
     try:
+        if float((folder / _BEGUN).read_bytes()) < since:
+            return None
         whole = json.loads((folder / _CONTENTS).read_bytes()) == folder_digests(folder)
     except (OSError, ValueError):
         return None
     return folder if whole else None
 
 
-def cached(key: str, make: Callable[[Path], object], place: str = "") -> Path:
-    """The folder for `key`, which `make` fills if no process has yet.
+def cached(key: str, make: Callable[[Path], object], place: str = "", since: float = 0) -> Path:
+    """The folder for `key`, which `make` fills if no process has done so since that time.
 
     Entries with the same `place` are versions of one thing, and only the last used is in use.
     """
-    if found := lookup(key):
+    if found := lookup(key, since):
         with contextlib.suppress(OSError):  # a cache may be read-only
             _note_use(key, found, place)
         return found
@@ -71,7 +87,7 @@ def cached(key: str, make: Callable[[Path], object], place: str = "") -> Path:
         guard.acquire()
     try:
         with writing_to(cache_folder()):
-            return lookup(key) or _make_entry(key, make, place)
+            return lookup(key, since) or _make_entry(key, make, place)
     finally:
         guard.release()
 
@@ -109,8 +125,9 @@ def _make_entry(key: str, make: Callable[[Path], object], place: str) -> Path:
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     try:
+        (partial / _BEGUN).write_bytes(str(time.time()).encode())
         make(partial)
-        (partial / _CONTENTS).write_text(json.dumps(folder_digests(partial)))
+        (partial / _CONTENTS).write_bytes(json.dumps(folder_digests(partial)).encode())
         _note_use(key, partial, place)
         shutil.rmtree(folder, ignore_errors=True)
         partial.rename(folder)

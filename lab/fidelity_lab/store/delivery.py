@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING, Any
 from fidelity.errors import UserError
 from fidelity_lab.store.cache import lock
 from fidelity_lab.store.digests import file_digest
-from fidelity_lab.store.writing import write_atomically, writing_to
+from fidelity_lab.store.writing import MANIFEST, write_atomically, writing_to
 
 if TYPE_CHECKING:
     import pandas as pd
-
-MANIFEST = ".fidelity-files.json"
 
 
 def made_here(folder: Path) -> dict[str, list[str]]:
@@ -62,7 +60,7 @@ def deliver(source: Path, folder: Path, replacing: str | None = None) -> None:
         made = made_here(folder)
         # Listed first, so that an interrupted copy leaves no file that looks like the user's.
         record_made(folder, made | {name: [*made.get(name, []), new[name]] for name in new})
-        for name in new:
+        for name in (x for x in new if made.get(x) != [new[x]] or not (folder / x).exists()):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             partial = (folder / name).with_name(f".{Path(name).name}.partial")
             try:

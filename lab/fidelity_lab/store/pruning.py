@@ -24,9 +24,7 @@ KINDS = {
     "runs": "Runs",
     "unrepeatable": "Runs that never repeat",
     "chapters": "Executed chapters",
-    "frames": "Pages for reruns",
-    "sites": "Sites of `serve`",
-    "probes": "Checks of the record",
+    "sites": "Rendered pages",
 }
 """Its folders. Whatever else is there, it leaves alone."""
 A_DAY = 24 * 60 * 60

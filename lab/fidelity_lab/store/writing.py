@@ -9,6 +9,8 @@ from pathlib import Path
 
 from fidelity.errors import WorkFailed
 
+MANIFEST = ".fidelity-files.json"
+"""In a folder of results, the list of the files that Fidelity wrote there."""
 # Libraries in other languages pass the system's words on, but not its number.
 _FULL = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT)))
 

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fidelity_lab.book.parameters import spell
-from fidelity_lab.book.site.execution import output_records
-from fidelity_lab.book.site.web_page import FILE_URI
+from fidelity_lab.book.site.executed import Output, output_records
+from fidelity_lab.book.site.outputs import FILE_URI
 
 ABSENT = "Not on this page."
-Output = Mapping[str, Any]
 
 
 @dataclass(frozen=True)

@@ -7,26 +7,25 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fidelity.errors import WorkFailed
+from fidelity.errors import UserError, WorkFailed
 from fidelity_lab.book.chapters import Book, Chapter
-from fidelity_lab.book.errands import Errand
-from fidelity_lab.book.inputs import FIRST_EDITION
 from fidelity_lab.book.rerun import pages
 from fidelity_lab.book.rerun.changes import Changes, Version, changed_values
-from fidelity_lab.book.rerun.frames import Frames
-from fidelity_lab.book.rerun.kept import RUNS, Store
-from fidelity_lab.book.site.execution import Executed, execute, is_cached
+from fidelity_lab.book.rerun.frames import Frame, lone_frame
+from fidelity_lab.book.rerun.kept import RUNS, KeptReruns
+from fidelity_lab.book.site.executed import Executed
+from fidelity_lab.book.site.execution import last_execution
 from fidelity_lab.book.site.ledger import ledger_files
 from fidelity_lab.book.site.notebooks import as_script, reader_notebook
+from fidelity_lab.book.site.queue import Queue, as_finished
+from fidelity_lab.book.site.shipped import is_shipped
 from fidelity_lab.book.site.validation import checked
 from fidelity_lab.book.site.web_page import rerun_box
-from fidelity_lab.runs.record.index import FRESH, ignoring_record, passing_on
+from fidelity_lab.runs.mode import Mode
 from fidelity_lab.store.delivery import check_free, deliver
 from fidelity_lab.store.digests import file_digest
 from fidelity_lab.store.writing import scratch_folder, write_atomically, writing_to
 
-# Another's chapter may write files or cost money, so it is never executed unasked.
-OURS = FIRST_EDITION | {"allocation_task", "scheduling_task", "when_quirks_matter", "your_own_code"}
 SLOW_AT_OWN_VALUES = {"offline", "fresh_seeds"}  # parameters of those that download or train
 
 
@@ -36,72 +35,58 @@ class Ran(NamedTuple):
     """What changed, and what became of an earlier rerun."""
 
 
-def run_chapter(book: Book, name: str, given: Mapping[str, Any], out: Path) -> Ran:
+def run_chapter(book: Book, name: str, given: Mapping[str, Any], out: Path, mode: Mode) -> Ran:
     """Execute one chapter into OUT/NAME.ipynb, and make its page OUT/NAME/index.html."""
     chapter = book.chapter(name)
-    changed = checked(chapter, given)
+    changed, fresh = checked(chapter, given), bool(mode.fresh_since)
     check_free(out, [f"{chapter.name}.ipynb", f"{chapter.name}/index.html"])
-    frames = Frames(book, chapter)
-    with contextlib.ExitStack() as errands:
-
-        def beside(task: str) -> Errand:
-            errands.callback((errand := Errand(task, chapter.name)).stop)
-            return errand
-
-        framing = None if frames.find() else beside("frames")
-        differs = bool(changed) or ignoring_record()
-        owning = beside("execute") if differs and _worth_executing(chapter) else None
-        executed = execute(chapter, changed)
-        if framing:
-            framing.wait()
-        if owning:
-            with contextlib.suppress(WorkFailed):  # the page then says that it has no comparison
-                owning.wait()
+    differs = bool(changed) or fresh
+    with Queue(at_once=2) as queue:
+        job = queue.submit(chapter, changed, mode)
+        beside = [queue.submit(chapter, {}, Mode())] if differs and _is_quick(chapter) else []
+        frame = lone_frame(book, chapter)
+        (executed,) = as_finished([job])
+        with contextlib.suppress(UserError, WorkFailed):  # the page then has no comparison
+            list(as_finished(beside))
     now = Version(executed.values, executed.outputs)
-    other = (
-        _own(chapter, bool(changed.get("offline")))
-        if differs
-        else pages.Other(pages.OWN, now.values, now)
-    )
+    offline = bool(changed.get("offline"))
+    other = _own(chapter, offline) if differs else pages.Other(pages.OWN, now.values, now)
     with scratch_folder() as made:
-        _write(executed, other, frames.make(), made)
-        kept = _keep(executed, made, out) if out.resolve() == RUNS.resolve() else []
+        _write(executed, now, other, frame, made)
+        kept = _keep(executed, fresh, made, out) if out.resolve() == RUNS.resolve() else []
         deliver(made, out, replacing=f"{chapter.name}/")
     return Ran(executed, _in_words(now, other) * differs + kept)
 
 
-def _worth_executing(chapter: Chapter) -> bool:
-    """Whether to execute it at its own values too, so as to have something to compare with."""
-    quick = chapter.name in OURS and not SLOW_AT_OWN_VALUES & set(chapter.parameters.names)
-    with passing_on(FRESH, ""):
-        return quick and not is_cached(chapter, {})
+def _is_quick(chapter: Chapter) -> bool:
+    """Whether to execute it at its own values too, so as to have something to compare with.
+
+    A reader's chapter may write files or cost money, so it is never executed unasked.
+    """
+    return is_shipped(chapter) and not SLOW_AT_OWN_VALUES & set(chapter.parameters.names)
 
 
 def _own(chapter: Chapter, offline: bool) -> pages.Other:
     """As a build made it, with the hub or without. Even a look for the first asks the hub."""
     choices: list[dict[str, Any]] = [] if offline else [{}]
     choices += [{"offline": True}] * ("offline" in chapter.parameters.names)
-    with passing_on(FRESH, ""):
-        for changed in (x for x in choices if is_cached(chapter, x)):
-            own = execute(chapter, changed)
-            return pages.Other(pages.OWN, own.values, Version(own.values, own.outputs))
+    for own in filter(None, (last_execution(chapter, changed) for changed in choices)):
+        name = pages.OWN if own.key else "its last execution at its own values"
+        return pages.Other(name, own.values, Version(own.values, own.outputs))
     advice = f"Run `fidelity run {chapter.name}` or `fidelity build` first, and then this again."
     note = f"The results are not compared, because the cache lacks {pages.OWN}. {advice}"
     return pages.Other(pages.OWN, chapter.parameters.defaults, note=note)
 
 
-def _write(executed: Executed, other: pages.Other, frames: Path, made: Path) -> None:
-    name, now = executed.chapter.name, Version(executed.values, executed.outputs)
-    shutil.copytree(frames, made / name, copy_function=shutil.copyfile)
+def _write(executed: Executed, now: Version, other: pages.Other, frame: Path, made: Path) -> None:
+    name, differs = executed.chapter.name, other.version is not now
+    shutil.copytree(frame, made / name, copy_function=shutil.copyfile)
     files: dict[str, bytes] = {}
-    differs = other.version is not now
-    page = pages.fill(
-        (frames / "index.html").read_text(encoding="utf-8"),
-        pages.cells(now, other.version if differs else None, (name, files)),
-        rerun_box(executed, f"../{name}.ipynb"),
-        pages.summary(now, other) if differs else "",
-    )
-    files |= ledger_files([executed]) | {"index.html": page.encode()}
+    page = Frame((frame / "index.html").read_bytes())
+    page.fill(pages.cells(now, other.version if differs else None, (name, files)))
+    page.set_box(rerun_box(executed, f"../{name}.ipynb"))
+    page.put_under_title(pages.summary(now, other) if differs else "")
+    files |= ledger_files([executed]) | {"index.html": str(page).encode()}
     files[f"{name}.ipynb.js"] = as_script(download := reader_notebook(executed))
     for path, content in files.items():
         (made / name / path).parent.mkdir(exist_ok=True)
@@ -109,11 +94,11 @@ def _write(executed: Executed, other: pages.Other, frames: Path, made: Path) -> 
     (made / f"{name}.ipynb").write_bytes(download.encode())
 
 
-def _keep(executed: Executed, made: Path, out: Path) -> list[str]:
+def _keep(executed: Executed, fresh: bool, made: Path, out: Path) -> list[str]:
     """List this rerun with the server's, and see that the one which it replaces is not lost."""
-    store, chapter = Store(out), executed.chapter
-    if not store.same_as(chapter, executed.changed):
-        store.finish(store.begin(chapter, executed.changed), executed)
+    store, chapter = KeptReruns(out), executed.chapter
+    if fresh or not store.same_as(chapter, executed.changed):
+        store.finish(store.begin(chapter, executed.changed, fresh), executed)
     old, new = (folder / f"{chapter.name}.ipynb" for folder in (out, made))
     if not old.is_file() or (content := old.read_bytes()) == new.read_bytes():
         return []

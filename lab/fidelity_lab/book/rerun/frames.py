@@ -1,61 +1,96 @@
 """Frames: the book's pages, rendered once with a gap for each cell's outputs.
 
 A rerun changes only outputs, so its page is its chapter's frame with the gaps filled. That takes
-milliseconds, where Sphinx takes seconds.
+a tenth of a second, where Sphinx takes several.
 """
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
+
+from bs4 import BeautifulSoup, Tag
+from bs4.element import PreformattedString as Verbatim
 
 from fidelity_lab.book.chapters import Book, Chapter
-from fidelity_lab.store.cache import cached, lookup
-from fidelity_lab.store.digests import all_code, digest, fingerprint
+from fidelity_lab.book.site.executed import Executed
+from fidelity_lab.book.site.rendering import Site, render
+from fidelity_lab.store.cache import cached
+from fidelity_lab.store.digests import digest
+from fidelity_lab.store.fingerprints import all_code, contents
 from fidelity_lab.store.writing import scratch_folder
 
-GAP = "<!--fidelity-cell {}-->"
+
+class Frame:
+    """A page that Sphinx made. Each method puts HTML into one of its parts."""
+
+    def __init__(self, page: bytes) -> None:
+        self._page = BeautifulSoup(page.decode(), "html.parser")
+        self._article = self._page.find("article", class_="bd-article") or self._page
+
+    def fill(self, outputs: Sequence[str]) -> Self:
+        for gap in self._article.find_all("span", attrs={"data-outputs-of": True}):
+            if not (place := gap.find_parent(class_="cell_output")):
+                continue
+            if html := outputs[int(str(gap["data-outputs-of"]))]:
+                _replace_contents(place, html)
+            else:
+                place.extract()
+        return self
+
+    def set_box(self, html: str) -> Self:
+        if box := self._article.find("details", class_="fidelity-rerun"):
+            box.replace_with(Verbatim(html))
+        return self
+
+    def put_under_title(self, html: str) -> Self:
+        if title := self._article.h1:
+            title.insert_after(Verbatim(html))
+        else:
+            self._article.insert(0, Verbatim(html))
+        return self
+
+    def set_article(self, html: str) -> Self:
+        """Another page, with this one's navigation."""
+        _replace_contents(self._article, html)
+        return self
+
+    def set_title(self, text: str) -> Self:
+        if title := self._page.title:
+            title.string = text
+        return self
+
+    def __str__(self) -> str:
+        return str(self._page)
 
 
-class Frames:
-    """Those of the whole book, or of one chapter as a page that stands `alone`."""
-
-    def __init__(self, book: Book, alone: Chapter | None = None) -> None:
-        self.book, self.alone = book, alone
-        static = book.root / "book" / "_static"
-        files = [alone.path, book.root / "_config.yml", static] if alone else book.files()
-        self._place = digest([str(book.root), alone and alone.name])
-        sources = [fingerprint(str(path)) for path in files]
-        self._key = f"frames/{digest([alone and alone.name, sources, all_code()])}"
-
-    def find(self) -> Path | None:
-        """Their folder, if they are in the cache."""
-        return self.make() if lookup(self._key) else None
-
-    def make(self) -> Path:
-        return cached(self._key, self._render, self._place) / "html"
-
-    def _render(self, entry: Path) -> None:
-        from fidelity_lab.book.extension import Site
-        from fidelity_lab.book.site.execution import as_if_executed
-        from fidelity_lab.book.site.rendering import render
-
-        chapters = [self.alone] if self.alone else self.book.chapters
-        results = [as_if_executed(each, {}, _gaps(each)) for each in chapters]
-        site = Site(results, single_page=bool(self.alone), frames=True)
-        with scratch_folder() as scratch:
-            source = self._lone_book(self.alone, scratch) if self.alone else self.book.root
-            render(source, site, entry / "html")
-
-    def _lone_book(self, chapter: Chapter, source: Path) -> Path:
-        if (static := self.book.root / "book" / "_static").is_dir():
-            shutil.copytree(static, source / "book" / "_static")
-        shutil.copyfile(self.book.root / "_config.yml", source / "_config.yml")
-        shutil.copyfile(chapter.path, source / "index.py")
-        (source / "_toc.yml").write_text("format: jb-book\nroot: index\n")
-        return source
+def _replace_contents(element: Tag, html: str) -> None:
+    element.clear()
+    element.append(Verbatim(html))
 
 
-def _gaps(chapter: Chapter) -> list[list[dict[str, object]]]:
-    return [
-        [{"output_type": "display_data", "data": {"text/html": GAP.format(i)}, "metadata": {}}]
-        for i in range(len(chapter.code_cells))
-    ]
+def with_gaps(chapters: Sequence[Chapter], single_page: bool = False) -> Site:
+    def gap(cell: int) -> list[dict[str, object]]:
+        data = {"text/html": f'<span data-outputs-of="{cell}"></span>'}
+        return [{"output_type": "display_data", "data": data, "metadata": {}}]
+
+    results = [Executed(x, {}, [*map(gap, range(len(x.code_cells)))]) for x in chapters]
+    return Site(results, single_page=single_page, frames=True)
+
+
+def lone_frame(book: Book, chapter: Chapter) -> Path:
+    """A folder whose `index.html` is one chapter's frame, and needs no other page."""
+    config, static = book.root / "_config.yml", book.root / "book" / "_static"
+
+    def make(entry: Path) -> None:
+        with scratch_folder() as source:
+            if static.is_dir():
+                shutil.copytree(static, source / "book" / "_static")
+            shutil.copyfile(config, source / config.name)
+            shutil.copyfile(chapter.path, source / "index.py")
+            (source / "_toc.yml").write_bytes(b"format: jb-book\nroot: index\n")
+            render(source, with_gaps([chapter], single_page=True), entry)
+
+    cells = [cell.source for cell in chapter.notebook.cells]
+    key = digest([chapter.name, cells, *map(contents, (chapter.path, config, static)), all_code()])
+    return cached(f"sites/{key}", make, digest(str(chapter.path))) / "html"

@@ -12,13 +12,12 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from fidelity.errors import UserError
-from fidelity_lab.book.chapters import Chapter, has_tag
+from fidelity_lab.book.chapters import Chapter
 from fidelity_lab.book.parameters import spell
 from fidelity_lab.book.rerun.changes import Version
-from fidelity_lab.book.site.execution import Executed, chapter_key
+from fidelity_lab.book.site.executed import Executed
+from fidelity_lab.book.site.execution import is_reusable, page_fingerprint
 from fidelity_lab.book.site.notebooks import reader_notebook
-from fidelity_lab.runs.record.index import ignoring_record
-from fidelity_lab.store.digests import digest
 from fidelity_lab.store.writing import write_atomically, writing_to
 
 RUNS = Path("_runs")
@@ -55,15 +54,11 @@ class Rerun(BaseModel):
         return ", ".join(said + ["--fresh"] * self.fresh) or "the book's own values"
 
 
-def cells_of(chapter: Chapter) -> str:
-    return digest([(cell.source, has_tag(cell, "parameters")) for cell in chapter.code_cells])
-
-
 def edition_of(chapter: Chapter) -> str:
-    return chapter_key(chapter, {"offline": True})  # which asks the hub nothing
+    return page_fingerprint(chapter, {"offline": True}).digest  # which asks the hub nothing
 
 
-class Store:
+class KeptReruns:
     def __init__(self, runs: Path = RUNS) -> None:
         self.folder = runs.absolute() / "kept-reruns"
 
@@ -91,10 +86,12 @@ class Store:
     def same_as(self, chapter: Chapter, changed: Mapping[str, Any]) -> Rerun | None:
         """A finished rerun that is what this one would be."""
         alike = [x for x in self.all(chapter.name) if x.changed == changed and x.key]
-        key = chapter_key(chapter, changed) if alike else None
+        if not (alike and is_reusable(chapter, changed)):
+            return None
+        key = page_fingerprint(chapter, changed).digest
         return next((x for x in alike if x.key == key and self.notebook(x).is_file()), None)
 
-    def begin(self, chapter: Chapter, changed: Mapping[str, Any]) -> Rerun:
+    def begin(self, chapter: Chapter, changed: Mapping[str, Any], fresh: bool = False) -> Rerun:
         """A new rerun. It takes the place of one with these values that did not finish."""
         failed = (x for x in self.all(chapter.name) if x.status != "finished")
         code = next((x.code for x in failed if x.changed == changed), secrets.token_hex(4))
@@ -104,8 +101,8 @@ class Store:
             asked=datetime.datetime.now().astimezone(),
             changed=dict(changed),
             values=chapter.parameters.defaults | dict(changed),
-            fresh=ignoring_record(),
-            cells=cells_of(chapter),
+            fresh=fresh,
+            cells=chapter.code_digest,
             edition=edition_of(chapter),
         )
         return self.update(rerun)

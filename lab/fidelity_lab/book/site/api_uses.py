@@ -3,8 +3,7 @@
 import ast
 from collections.abc import Collection
 
-from fidelity_lab.book.chapters import Chapter
-from fidelity_lab.book.inputs import statements
+from fidelity_lab.book.chapters import Chapter, statements
 
 
 def names_used(chapter: Chapter, public: Collection[str]) -> list[str]:

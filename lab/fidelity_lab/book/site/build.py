@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from fidelity.errors import UserError
 from fidelity_lab.book.chapters import BOOK_FILES, Book
-from fidelity_lab.book.extension import Site
 from fidelity_lab.book.site.edition import Edition
-from fidelity_lab.book.site.execution import Executed
-from fidelity_lab.book.site.handouts import write_handouts
+from fidelity_lab.book.site.executed import Executed
 from fidelity_lab.book.site.notebooks import student_notebook
-from fidelity_lab.book.site.rendering import render
+from fidelity_lab.book.site.rendered_site import RenderedSite
+from fidelity_lab.book.site.rendering import Site
 from fidelity_lab.places import packaged_root
+from fidelity_lab.runs.mode import in_mode
+from fidelity_lab.store.cache import lock
 from fidelity_lab.store.delivery import check_free, deliver, files_under
 from fidelity_lab.store.writing import scratch_folder, writing_to
 
@@ -28,23 +29,27 @@ class Course(NamedTuple):
     seed: int
 
 
-def build(book: Book, edition: Edition, out: Path, course: Course | None = None) -> Site:
+def build(book: Book, edition: Edition, out: Path, course: Course | None = None) -> list[Executed]:
     """Execute the chapters and render OUT/html. A failure leaves the last good site as it was."""
     edition.plan(book)
     check_free(out / "html", ["index.html", "ledger.json"])
-    site = Site(results := edition.execute(book))
-    with scratch_folder() as made:
-        render(book.root, site, made / "html", QUICK_BANNER if edition.quick else "")
+    results = edition.execute(book)
+    rendered = RenderedSite(book, Site(results, QUICK_BANNER * edition.quick))
+    with scratch_folder() as made, lock(f"delivering {rendered.key}"), in_mode(edition.mode):
+        html = rendered.make()
         if course:
             _prepare_course(results, course, made / "student", made / "teacher")
-        for part in made.iterdir():
+        parts = [html, *made.iterdir()]
+        for part in parts:
             check_free(out / part.name, files_under(part))
-        for part in made.iterdir():
+        for part in parts:
             deliver(part, out / part.name, replacing="")
-    return site
+    return results
 
 
 def _prepare_course(results: list[Executed], course: Course, student: Path, teacher: Path) -> None:
+    from fidelity_lab.book.site.handouts import write_handouts
+
     student.mkdir()
     for each in results:
         (student / f"{each.chapter.name}.ipynb").write_bytes(student_notebook(each).encode())

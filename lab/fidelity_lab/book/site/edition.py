@@ -1,25 +1,23 @@
 """An edition: the book executed under one choice of parameters."""
 
-import contextlib
+import dataclasses
 import os
-from collections.abc import Generator, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from fidelity.errors import WorkFailed, unknown_name
 from fidelity.inputs import read_yaml
 from fidelity_lab.book.chapters import Book, Chapter
-from fidelity_lab.book.site.execution import Executed, execute, is_cached
-from fidelity_lab.book.site.forkserver import nursery
+from fidelity_lab.book.site.executed import Executed
+from fidelity_lab.book.site.execution import is_cached
+from fidelity_lab.book.site.queue import MOST_AT_ONCE, Queue, as_finished
 from fidelity_lab.book.site.validation import checked
 from fidelity_lab.places import packaged_root
-from fidelity_lab.processes import default_jobs
-from fidelity_lab.runs.record.index import ignoring_record
+from fidelity_lab.runs.mode import Mode, default_jobs
 
-WORTH_A_NURSERY = 3  # chapters
+WORTH_STARTING_AHEAD = 3  # chapters
 QUICK_AND_FRESH = {"seeds": 2, "steps_per_configuration": 12}
-MOST_AT_ONCE = 4  # each kernel may take a gigabyte
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,7 @@ class Edition:
     given: Mapping[str, Any] = field(default_factory=dict)
     quick: bool = False
     offline: bool = False
+    mode: Mode = field(default_factory=Mode)
 
     def plan(self, book: Book) -> dict[Chapter, dict[str, Any]]:
         """Each chapter's changed parameters, all checked before any cell runs."""
@@ -43,46 +42,33 @@ class Edition:
         plan, done = self.plan(book), {}
         if self.offline or any(changed.get("offline") for changed in plan.values()):
             os.environ["HF_HUB_OFFLINE"] = "1"
-        with contextlib.closing(self._executed(plan)) as finishing:
-            for executed in finishing:
+        fresh, cores = bool(self.mode.fresh_since), self.mode.jobs or default_jobs()
+        missing = sum(fresh or not is_cached(*each) for each in plan.items())
+        # Cores go to chapters, unless there may be much to train.
+        at_once = 1 if self.given or fresh else max(1, min(cores, missing, MOST_AT_ONCE))
+        mode = dataclasses.replace(self.mode, jobs=cores // at_once)
+        own = self._own_values(book)
+        with Queue(at_once, ahead=missing >= WORTH_STARTING_AHEAD) as queue:
+            # One that may open a pretrained model takes longest, so it begins first.
+            order = sorted(plan, key=lambda chapter: "model" not in chapter.parameters.names)
+            for executed in as_finished([queue.submit(x, plan[x], mode) for x in order]):
                 done[executed.chapter] = executed
-                if executed.changed == _checked(executed.chapter, self._own_values(book)):
-                    _expect_verdicts(executed)
+                if executed.changed == _checked(executed.chapter, own):
+                    expect_verdicts(executed)
         results = [done[chapter] for chapter in plan]
-        _expect_distinct_claims(results)
+        expect_distinct_claims(results)
         return results
-
-    def _executed(self, plan: Mapping[Chapter, dict[str, Any]]) -> Generator[Executed, None, None]:
-        """Chapters as they finish. Cores go to chapters, unless there may be much to train."""
-        missing = [chapter for chapter in plan if not is_cached(chapter, plan[chapter])]
-        if len(missing) >= WORTH_A_NURSERY:
-            trains = bool(self.given) or ignoring_record()
-            at_once = 1 if trains else min(default_jobs(), MOST_AT_ONCE)
-            with (
-                ThreadPoolExecutor(at_once) as threads,
-                nursery(default_jobs() // at_once) as ready,
-            ):
-                # One that may open a pretrained model takes longest, so it begins first.
-                missing.sort(key=lambda chapter: "model" not in chapter.parameters.names)
-                futures = [threads.submit(execute, x, plan[x], ready) for x in missing if ready]
-                try:
-                    yield from (future.result() for future in as_completed(futures))
-                finally:
-                    threads.shutdown(wait=False, cancel_futures=True)
-                plan = {x: plan[x] for x in plan if not (ready and x in missing)}
-        for chapter, changed in plan.items():
-            yield execute(chapter, changed)
 
     def _own_values(self, book: Book) -> dict[str, Any]:
         values: dict[str, Any] = {"offline": self.offline}
         if self.quick:
-            values |= QUICK_AND_FRESH if ignoring_record() else {}
+            values |= QUICK_AND_FRESH if self.mode.fresh_since else {}
             files = (root / "editions" / "quick.yaml" for root in (book.root, packaged_root()))
             values |= read_yaml(next(file for file in files if file.is_file()))
         return values
 
 
-def _expect_verdicts(executed: Executed) -> None:
+def expect_verdicts(executed: Executed) -> None:
     chapter = executed.chapter
     for claim in executed.records("claim"):
         if claim["verdict"] != claim["expected"]:
@@ -93,7 +79,7 @@ def _expect_verdicts(executed: Executed) -> None:
             )
 
 
-def _expect_distinct_claims(results: list[Executed]) -> None:
+def expect_distinct_claims(results: list[Executed]) -> None:
     places: dict[str, str] = {}
     for each in results:
         for claim in each.records("claim"):

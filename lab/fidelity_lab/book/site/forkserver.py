@@ -1,116 +1,83 @@
-"""A process that does the slow imports once, and then forks a kernel for each chapter.
+"""Linux's quick way to a kernel: a process that does the slow imports once, and forks for each.
 
-It never runs a cell itself, so no chapter sees another's state. Jupyter needs a process of its own
-to start and stop, so it is given a stand-in that lives exactly as long as the kernel.
+It never runs a cell itself, so no chapter sees another's state. Nothing else in Fidelity forks.
 """
 
-import contextlib
 import gc
 import importlib
+import json
 import os
-import socketserver
+import signal
 import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Mapping
 
-from fidelity_lab.places import LIBRARY, WORKBENCH
-from fidelity_lab.processes import ONE_THREAD, collect_garbage_rarely, start_child
-from fidelity_lab.store.digests import Stamps
+from fidelity_lab.processes import ONE_THREAD, start_child
+from fidelity_lab.store.fingerprints import Fingerprint, code_paths, run_code
 
 SLOW_IMPORTS = (
-    *(
-        "fidelity_lab.book.site.in_kernel",
-        "fidelity_lab.book.page.evidence",
-        "seaborn",
-        "scipy.stats",
-    ),
-    *("matplotlib.backends.backend_svg", "fidelity.algorithms.ppo", "fidelity_lab.runs.resuming"),
-    *("ipykernel.ipkernel", "ipykernel.debugger", "torch._dynamo"),
+    *("seaborn", "scipy.stats", "matplotlib.backends.backend_svg", "torch._dynamo"),
+    *("ipykernel.ipkernel", "ipykernel.debugger", "fidelity_lab.book.page.findings"),
+    *("fidelity_lab.book.page.figures", "fidelity_lab.runs.resuming", "fidelity.algorithms.ppo"),
 )
-INLINE = "module://matplotlib_inline.backend_inline"
-_STAND_IN = """\
-import os, signal, socket, sys
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-line = socket.socket(socket.AF_UNIX)
-line.connect(sys.argv[1])
-line.sendall(f"{os.getpid()} {sys.argv[2]}\\n".encode())
-line.recv(1)
-"""
+_INLINE = "module://matplotlib_inline.backend_inline"
 
 
-class Nursery(NamedTuple):
-    socket: str
-    stamps: Stamps
-    """The code as it was before the nursery imported it."""
-    alive: Callable[[], bool]
-
-    @property
-    def kernel_command(self) -> list[str]:
-        return [sys.executable, "-I", "-S", "-c", _STAND_IN, self.socket, "{connection_file}"]
+def can_fork() -> bool:
+    """macOS has the call too, but its system libraries do not survive it."""
+    return sys.platform == "linux" and hasattr(os, "fork")
 
 
-@contextlib.contextmanager
-def nursery(jobs_each: int, wanted: Callable[[], bool] = lambda: True) -> Iterator[Nursery | None]:
-    """None where forking is unsafe, or fails, or it is no longer `wanted` by the time it is ready.
-
-    On the way out, every kernel ends.
-    """
-    with tempfile.TemporaryDirectory() as private:  # only this user may ask for a kernel
-        socket, stamps = os.path.join(private, "socket"), Stamps([LIBRARY, WORKBENCH])
-        if sys.platform != "linux" or len(socket) >= 100:
-            yield None
-            return
-        command = [sys.executable, "-P", "-m", __name__, socket, str(os.getpid()), *SLOW_IMPORTS]
-        own = {"PYTHONWARNINGS": "ignore", "FIDELITY_JOBS": str(jobs_each)}
-        own["MPLBACKEND"] = INLINE  # a kernel sets this, but matplotlib has read it by then
-        with subprocess.Popen(
-            command,
-            env=os.environ | ONE_THREAD | own,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
+class Forkserver:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._code = Fingerprint(code_paths())
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(os.getpid()), *SLOW_IMPORTS],
+            # A kernel sets the backend, but matplotlib has read it by then.
+            env={**environment, **ONE_THREAD, "MPLBACKEND": _INLINE},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
             start_new_session=True,
-        ) as process:
-            try:
-                while process.poll() is None and not Path(socket).exists() and wanted():
-                    time.sleep(0.05)
-                made = Nursery(socket, stamps, lambda: process.poll() is None)
-                yield made if made.alive() and wanted() else None
-            finally:
-                process.kill()
+        )
+
+    def is_current(self) -> bool:
+        return self._process.poll() is None and not self._code.written()
+
+    def fork(self, arguments: str) -> int | None:
+        """The id of a new kernel, or None if the server has died."""
+        assert self._process.stdin and self._process.stdout
+        try:
+            self._process.stdin.write(f"{arguments}\n".encode())
+            return int(self._process.stdout.readline())
+        except (OSError, ValueError):
+            return None
+
+    def close(self) -> None:
+        with self._process:
+            self._process.kill()
 
 
-class _Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
-    max_children = 1000
-    parent = 0
+def _serve(parent: int, imports: list[str]) -> None:
+    answers = os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # so that no import prints into them
+    start_child(parent)
+    from fidelity_lab.book.site.in_kernel import start
 
-    def service_actions(self) -> None:
-        super().service_actions()
-        if os.getppid() != self.parent:
-            os._exit(1)
-
-
-class _Kernel(socketserver.StreamRequestHandler):
-    def handle(self) -> None:
-        from fidelity_lab.book.site.in_kernel import start
-
-        stand_in, _, connection_file = self.rfile.readline().decode().strip().partition(" ")
-        start_child(os.getppid())
-        sys.argv = ["ipykernel", "-f", connection_file, "--HistoryManager.hist_file=:memory:"]
-        start(int(stand_in))
-
-
-def _serve(socket: str, parent: int, imports: list[str]) -> None:
-    collect_garbage_rarely()
     for name in imports:
         importlib.import_module(name)
+    run_code()
     gc.freeze()  # or each kernel's collector would copy every shared page
-    _Server.parent = parent
-    _Server(socket, _Kernel).serve_forever()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # which leaves no zombies
+    for line in sys.stdin:
+        if kernel := os.fork():
+            os.write(answers, f"{kernel}\n".encode())
+            continue
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        os.close(answers)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        return start(*json.loads(line))
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1], int(sys.argv[2]), sys.argv[3:])
+    _serve(int(sys.argv[1]), sys.argv[2:])

@@ -10,11 +10,11 @@ import psutil
 
 from fidelity_lab.book.markup import escape
 from fidelity_lab.book.parameters import describe_fields, spell
-from fidelity_lab.book.site.execution import Executed
+from fidelity_lab.book.site.executed import Executed
 from fidelity_lab.book.site.ledger import ledger_section, tally
-from fidelity_lab.book.site.web_page import FILE_URI
+from fidelity_lab.book.site.outputs import FILE_URI
 from fidelity_lab.processes import processor
-from fidelity_lab.store.digests import TRAINING_PACKAGES, package_versions
+from fidelity_lab.store.fingerprints import TRAINING_PACKAGES, package_versions
 from fidelity_lab.version import bibtex
 
 _SHOWN_PACKAGES = ("python", "fidelity-book", *TRAINING_PACKAGES, "jupyter-book", "papermill")

@@ -1,29 +1,34 @@
-"""What runs inside a chapter's kernel, beside the chapter."""
+"""What a chapter's kernel does before its first cell."""
 
+import json
 import os
 import sys
 from typing import Any
 
-from ipykernel.kernelapp import launch_new_instance
-from IPython.display import display
+from ipykernel.kernelapp import IPKernelApp
 
 from fidelity_lab.processes import start_child
+from fidelity_lab.runs.mode import Mode, in_mode
 
-_opened: set[str] = set()
+
+class _Kernel(IPKernelApp):
+    """A reader's IPython settings and start-up files could change a page, so none is read."""
+
+    def load_config_file(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def init_code(self) -> None:
+        pass
 
 
-def start(parent: int) -> None:
+def start(parent: int, connection_file: str, mode: dict[str, Any]) -> None:
     start_child(parent)
     sys.path.append(os.getcwd())  # last, so that a user's `random.py` hides nothing
-    sys.addaudithook(_note_open)
-    launch_new_instance()
+    profile = f"--ipython-dir={os.path.dirname(connection_file)}"
+    words = ["-f", connection_file, profile, "--HistoryManager.hist_file=:memory:"]
+    with in_mode(Mode(**mode)):
+        _Kernel.launch_instance([*words, "--IPKernelApp.parent_handle=0"])
 
 
-def show_opened() -> None:
-    """The cell after a chapter's last: the paths that Python has opened to read."""
-    display({"application/json": sorted(_opened)}, raw=True)
-
-
-def _note_open(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and not isinstance(arguments[0], int) and not arguments[2] & os.O_WRONLY:
-        _opened.add(os.fsdecode(arguments[0]))
+if __name__ == "__main__":
+    start(*json.loads(sys.argv[1]))

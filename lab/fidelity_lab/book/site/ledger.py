@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fidelity_lab.book.markup import macros
-from fidelity_lab.book.site.execution import Executed
+from fidelity_lab.book.site.executed import Executed
 
 
 def ledger_files(results: Sequence[Executed]) -> dict[str, bytes]:

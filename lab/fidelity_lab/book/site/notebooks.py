@@ -8,7 +8,7 @@ import nbformat
 from nbformat import NotebookNode
 
 from fidelity_lab.book.chapters import Chapter, has_tag
-from fidelity_lab.book.site.execution import Executed, cell_records
+from fidelity_lab.book.site.executed import Executed, output_records
 
 _DIRECTIVE = re.compile(r"^(`{3,})\{([\w-]+)\} *(.*)\n((?:.*\n)*?)\1$", re.MULTILINE)
 _START, _END = "```{solution-start}", "```{solution-end}\n```"
@@ -62,7 +62,7 @@ def student_notebook(executed: Executed) -> str:
         elif not in_solution:
             cells.append(cell)
         else:
-            for answer in (r for r in cell_records(cell) if r["kind"] == "answer"):
+            for answer in (r for r in output_records(cell.outputs) if r["kind"] == "answer"):
                 cells.append(nbformat.v4.new_code_cell("answer = ..."))
                 given = ", ".join(filter(None, [f'"{answer["key"]}"', answer.get("live")]))
                 check = (

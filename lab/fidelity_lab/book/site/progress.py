@@ -1,59 +1,59 @@
-"""Following an execution from another thread, and stopping it."""
+"""How far a chapter has come, by what its kernel has told."""
 
-import contextlib
-import re
+import json
 import time
-from typing import Any
-
-import psutil
-
-from fidelity.errors import WorkFailed
-
-_RUN = re.compile(r"Run (\d+) of (\d+):")
+from pathlib import Path
+from typing import Any, TextIO
 
 
-class Watch:
-    """What a kernel has said of its progress. To papermill it is the kernel's standard error."""
+class Progress:
+    """To papermill it is also the kernel's standard error, which it passes on to `echo`."""
 
-    def __init__(self) -> None:
+    def __init__(self, echo: TextIO | None) -> None:
         self.began: float | None = None
         self.cell = 0
-        self.estimate = self.latest = ""
-        self.runs: tuple[int, int] | None = None
+        self.latest = ""
+        """The last line that this cell wrote, to show as it is."""
+        self.events: Path | None = None
+        self._echo, self._before_this_cell = echo, 0
+        self._told: list[dict[str, Any]] = []
+
+    @property
+    def runs(self) -> list[int] | None:
         """While it trains, the number of the latest run, and how many there are."""
-        self.stopped = False
-        self._kernel: psutil.Process | None = None
+        told = self.read()[self._before_this_cell :]
+        return told[-1].get("runs") if told else None
 
-    def stop(self) -> bool:
-        """End the kernel, and with it any workers that it started. False if it has none yet."""
-        self.stopped = True
-        if self._kernel:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                self._kernel.kill()
-        return self._kernel is not None
+    @property
+    def estimate(self) -> str:
+        """The latest, unless there is one for the whole chapter."""
+        told = [event for event in self.read() if "estimate" in event]
+        told = [event for event in told if event["in_all"]] or told
+        return str(told[-1]["estimate"]) if told else ""
 
-    def kernel_began(self, process: int) -> None:
-        self.began, self._kernel = time.monotonic(), psutil.Process(process)
+    @property
+    def arms(self) -> set[str]:
+        """Those of the record that it has asked for while recording."""
+        return {name for event in self.read() for name in event.get("arms", ())}
 
-    def refuse_if_stopped(self) -> None:
-        if self.stopped:
-            raise WorkFailed("It was stopped.")
+    def read(self) -> list[dict[str, Any]]:
+        try:
+            *whole, _ = self.events.read_bytes().split(b"\n") if self.events else [b""]
+        except FileNotFoundError:  # it has told nothing yet, or has ended
+            return self._told
+        self._told = list(map(json.loads, whole))
+        return self._told
 
     def cell_begins(self, cell: Any, **_: Any) -> None:
-        self.refuse_if_stopped()
+        self.began = self.began or time.monotonic()
         if "injected-parameters" not in cell.metadata.get("tags", ()):
-            self.cell, self.latest, self.runs = self.cell + 1, "", None
+            self.cell, self.latest, self._before_this_cell = self.cell + 1, "", len(self.read())
 
     def write(self, text: str) -> None:
-        from fidelity_lab.runs.estimates import ANNOUNCEMENT
-
-        for line in filter(None, map(str.strip, text.splitlines())):
-            if not ANNOUNCEMENT.fullmatch(line):
-                self.latest = line[:300]
-            elif not self.estimate.startswith("In all"):
-                self.estimate, self.runs = line, None
-            if counted := _RUN.match(line):
-                self.runs = int(counted[1]), int(counted[2])
+        self.latest = (text.strip().splitlines() or [self.latest])[-1][:300]
+        if self._echo:
+            self._echo.write(text)
 
     def flush(self) -> None:
-        pass
+        if self._echo:
+            self._echo.flush()

@@ -6,8 +6,7 @@ from typing import Any
 from fidelity.errors import UserError
 from fidelity.inputs import CLASS_PATH, validate
 from fidelity_lab.book.chapters import Chapter
-from fidelity_lab.book.inputs import declared
-from fidelity_lab.store.digests import class_source
+from fidelity_lab.runs.own_code import class_source
 
 
 def checked(chapter: Chapter, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,7 +41,7 @@ def trains(chapter: Chapter) -> bool:
 
 
 def _varied(chapter: Chapter) -> list[str] | None:
-    return declared(chapter, "VARIED", '["gae"]')
+    return chapter.declared("VARIED", '["gae"]')
 
 
 def _environment(chapter: Chapter, changed: Mapping[str, Any]) -> str:
@@ -67,7 +66,7 @@ def _settings(chapter: Chapter, changed: Mapping[str, Any]) -> dict[str, Any]:
     from fidelity_lab.experiments.chapter_settings import further_settings
 
     values = chapter.parameters.defaults | dict(changed)
-    tasks = declared(chapter, "TASKS", '["ticket_world"]') or [DEFAULT_TASK]
+    tasks = chapter.declared("TASKS", '["ticket_world"]') or [DEFAULT_TASK]
     tasks = [values["environment"]] if values.get("environment") else tasks
     varied = values.get("change") or _varied(chapter) or ()  # the audit's `change` takes its place
     # The reader's own code is imported in the kernel alone: a server would keep an old copy of it.

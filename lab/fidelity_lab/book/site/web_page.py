@@ -1,7 +1,6 @@
 """An executed chapter as Sphinx reads it: with its rerun box, and its files set apart."""
 
 import ast
-import base64
 import contextlib
 import copy
 import re
@@ -13,23 +12,21 @@ import nbformat
 from nbformat import NotebookNode
 
 from fidelity.errors import UserError
-from fidelity_lab.book.chapters import Chapter, has_tag
-from fidelity_lab.book.inputs import statements
+from fidelity_lab.book.chapters import Chapter, has_tag, statements
 from fidelity_lab.book.markup import macros
 from fidelity_lab.book.parameters import spell
 from fidelity_lab.book.site.api_uses import names_used
-from fidelity_lab.book.site.execution import Executed
-
-FILE_URI = re.compile(r'(?<==")data:[\w/+]+;name=([\w-]+\.\w+);base64,([\w+/=]*)')
+from fidelity_lab.book.site.executed import Executed
+from fidelity_lab.book.site.outputs import as_html, needs_sphinx, set_apart
 
 
 def web_notebook(executed: Executed, download: str) -> tuple[NotebookNode, dict[str, bytes]]:
     """The page's notebook, and its figures and tables by their paths from the page."""
     notebook = copy.deepcopy(executed.notebook)
     files: dict[str, bytes] = {}
-    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
-        if "text/html" in (data := output.get("data", {})):
-            data["text/html"] = set_apart(data["text/html"], executed.chapter.name, files)
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        cell.outputs = [_rendered(x, executed.chapter.name, files) for x in cell.outputs]
+
     at = next((i for i, c in enumerate(notebook.cells) if has_tag(c, "parameters")), None)
     box = nbformat.v4.new_markdown_cell(rerun_box(executed, download))
     if at is None:
@@ -51,6 +48,13 @@ def web_notebook(executed: Executed, download: str) -> tuple[NotebookNode, dict[
     return notebook, files
 
 
+def _rendered(output: NotebookNode, folder: str, files: dict[str, bytes]) -> NotebookNode:
+    if needs_sphinx(output):
+        return output
+    data = {"text/html": set_apart(as_html(output), folder, files)}
+    return nbformat.from_dict({"output_type": "display_data", "data": data, "metadata": {}})
+
+
 def _defines(source: str) -> bool:
     return any(not isinstance(each, ast.Expr | ast.Assert) for each in statements(source))
 
@@ -65,16 +69,6 @@ def api_links(chapter: Chapter) -> list[NotebookNode]:
     return [nbformat.v4.new_markdown_cell(line)] if names else []
 
 
-def set_apart(html: str, folder: str, files: dict[str, bytes]) -> str:
-    """The HTML with its attachments moved into `files`, under their paths from the page."""
-
-    def moved(match: re.Match[str]) -> str:
-        files[path := f"{folder}/{match[1]}"] = base64.b64decode(match[2])
-        return path
-
-    return FILE_URI.sub(moved, html)
-
-
 def command(chapter: str, values: Mapping[str, Any]) -> str:
     options = [word for name, value in values.items() for word in ("-p", name, spell(value))]
     return shlex.join(["fidelity", "run", chapter, *options])
@@ -82,7 +76,7 @@ def command(chapter: str, values: Mapping[str, Any]) -> str:
 
 def _example(chapter: Chapter) -> dict[str, Any]:
     """One value that the chapter takes, and that is not its own."""
-    for each in chapter.parameters.offered({}):
+    for each in chapter.parameters.described():
         own = each.default
         others: list[Any] = []
         if isinstance(own, bool):
@@ -100,7 +94,7 @@ def _example(chapter: Chapter) -> dict[str, Any]:
 
 def rerun_box(executed: Executed, download: str) -> str:
     """On one line, so that Markdown leaves it alone."""
-    parameters = executed.chapter.parameters.offered(executed.changed)
+    parameters = executed.chapter.parameters.described()
     rows = [(p.name, spell(executed.values[p.name]), p.help) for p in parameters]
     shown = command(executed.chapter.name, executed.changed or _example(executed.chapter))
     return re.sub(r"\n\s*", " ", macros("site.html").rerun_box(rows, shown, download)).strip()

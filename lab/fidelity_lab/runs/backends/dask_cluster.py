@@ -16,10 +16,13 @@ from typing import Any
 from fidelity.errors import UserError, WorkFailed
 from fidelity.settings import Settings
 from fidelity_lab.processes import ONE_THREAD, start_child
-from fidelity_lab.runs.inputs import RunRequest, input_digests, input_paths, own_classes, task_files
+from fidelity_lab.runs.inputs import input_digests, input_paths, own_classes, own_code, task_files
+from fidelity_lab.runs.own_code import class_source, named_in
+from fidelity_lab.runs.request import RunRequest
 from fidelity_lab.runs.run import RECORD, Run
 from fidelity_lab.runs.training import train
-from fidelity_lab.store.digests import class_source, digest, files_in, training_code
+from fidelity_lab.store.digests import digest, files_in
+from fidelity_lab.store.fingerprints import run_code
 from fidelity_lab.store.writing import writing_to
 
 Files = dict[str, bytes]
@@ -34,22 +37,21 @@ class Cluster:
         self.executor = client.get_executor(pure=False)
         self.packed: dict[str, tuple[dict[str, str], Any]] = {}
 
-    def submit(self, order: RunRequest) -> Future[Any]:
-        settings = order.settings
-        inputs = digest([input_paths(settings), own_classes(settings), task_files(settings)])
+    def submit(self, request: RunRequest) -> Future[Any]:
+        settings = request.settings
+        inputs = digest([input_paths(settings), own_classes(settings), str(task_files(settings))])
         if inputs not in self.packed:  # a task of its own, so that it is sent once
             moved, files = _pack_inputs(settings)
             self.packed[inputs] = moved, self.client.submit(dict, list(files.items()))
         moved, sent = self.packed[inputs]
-        source = training_code()["source"]
-        return self.executor.submit(_on_worker, settings.model_dump() | moved, sent, source)
+        return self.executor.submit(_on_worker, settings.model_dump() | moved, sent, request.code)
 
-    def receive(self, order: RunRequest, result: Any) -> Path:
+    def receive(self, request: RunRequest, result: Any) -> Path:
         shutil.rmtree(self.folder, ignore_errors=True)
         with writing_to(tempfile.gettempdir()):
             _unpack(result, self.folder)
-            _restore_paths(self.folder, order.settings)
-        order.stamps.check()
+            _restore_paths(self.folder, request.settings)
+        request.check()
         return self.folder
 
     def capacity(self) -> str:
@@ -82,9 +84,7 @@ def _connect(scheduler: str) -> Any:
 
 
 def _pack(path: Path, name: str) -> Files:
-    if path.is_file():
-        return {name: path.read_bytes()}
-    return {f"{name}/{x.relative_to(path).as_posix()}": x.read_bytes() for x in files_in(path)}
+    return {(name / x.relative_to(path)).as_posix(): x.read_bytes() for x in files_in(path)}
 
 
 def _unpack(files: Files, folder: Path) -> None:
@@ -103,10 +103,11 @@ def _pack_inputs(settings: Settings) -> tuple[dict[str, str], Files]:
         path = Path(given).expanduser()
         moved[name] = f"inputs/{name}/{path.resolve().name}"
         files |= _pack(path, moved[name])
-    for path in (path for name in own_classes(settings) for path in class_source(name)):
+    code = own_code(settings)
+    for path in {*code, *(path for name in own_classes(settings) for path in class_source(name))}:
         if "site-packages" not in path.parts:  # an installed package is the worker's to have
             files |= _pack(path, path.name)
-    for path in (Path(os.path.abspath(name)) for name in task_files(settings)):
+    for path in (Path(os.path.abspath(name)) for name in (*task_files(settings), *named_in(code))):
         if path.is_relative_to(Path.cwd()):  # any other is the worker's to have
             files |= _pack(path, path.relative_to(Path.cwd()).as_posix())
     return moved, files
@@ -116,13 +117,13 @@ def _restore_paths(folder: Path, settings: Settings) -> None:
     """Make the run name the client's files, not the worker's copies."""
     record = Run(folder).record | {"settings": settings.model_dump()}
     record["inputs"] = input_digests(settings)
-    (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n")
+    (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
     described = folder / "checkpoint" / "policy.json"
     if described.exists() and "model" in input_paths(settings):
         policy = json.loads(described.read_bytes())
         if "contents" in policy["base"]:
             policy["base"] = record["inputs"]["model"]
-            described.write_text(json.dumps(policy, indent=2) + "\n")
+            described.write_text(json.dumps(policy, indent=2) + "\n", encoding="utf-8")
 
 
 def _on_worker(values: dict[str, Any], files: Files, source: str) -> Files:
@@ -133,7 +134,8 @@ def _on_worker(values: dict[str, Any], files: Files, source: str) -> Files:
             [sys.executable, "-P", "-m", __name__, str(os.getpid()), source],
             input=json.dumps(values),
             capture_output=True,
-            text=True,
+            encoding="utf-8",
+            errors="replace",
             cwd=scratch,
             env=os.environ | ONE_THREAD,
         )
@@ -147,7 +149,7 @@ def _on_worker(values: dict[str, Any], files: Files, source: str) -> Files:
 if __name__ == "__main__":
     start_child(int(sys.argv[1]))
     try:
-        if training_code()["source"] != sys.argv[2]:
+        if run_code() != sys.argv[2]:
             raise UserError("The worker has another version of Fidelity. Install the client's.")
         train(Settings(**json.load(sys.stdin)), "run.out")
     except (UserError, WorkFailed) as error:

@@ -16,15 +16,12 @@ from numpy.typing import NDArray
 from fidelity.errors import UserError
 from fidelity.metrics import Trace
 from fidelity.rewards import RewardSpec
-from fidelity.settings import AS_STORED, FAMILIES, Settings
-from fidelity_lab.runs.record.index import FORMAT
+from fidelity.settings import AS_STORED, Settings
 from fidelity_lab.runs.run import Run
-from fidelity_lab.store.digests import Stamps, digest
-from fidelity_lab.store.writing import write_atomically, writing_to
+from fidelity_lab.store.digests import digest
 
 UPDATES = "updates"  # in a list of what to keep, the whole update log
 _STEP, _UPDATE = "step.", "update."
-Row = dict[str, Any]
 
 
 def arm_of(settings: Settings) -> dict[str, Any]:
@@ -38,19 +35,12 @@ def arm_name(settings: Settings) -> str:
     return f"{settings.environment}-{settings.algorithm}-{digest(arm_of(settings))[:10]}"
 
 
-def long_probed(algorithm: str) -> list[str]:
-    """The arms whose longer probes stand for all of an algorithm's: its default, and PPO's."""
-    wired = {"wire_prefix": True, "lcm_warmup": "fit"} if algorithm == "ppo_lcm" else {}
-    plain = [Settings(), Settings().replace(algorithm=algorithm, **wired)]
-    return [arm_name(each) for each in plain if algorithm in FAMILIES]
-
-
-class Recorded(Run):
+class RecordedRun(Run):
     """A run as the record keeps it: its trace, and the measures that chapters asked for."""
 
     recorded = True
 
-    def __init__(self, row: Row) -> None:
+    def __init__(self, row: dict[str, Any]) -> None:
         self.row, self.record = row, json.loads(row["run"])
         self.settings = Settings.model_validate(self.record["settings"], context=AS_STORED)
         self.status = self.record["status"]
@@ -98,7 +88,7 @@ class Recorded(Run):
         return set(names) <= set(self.kept)
 
     def is_run_of(self, settings: Settings) -> bool:
-        """A setting that is newer than the run counts at its default, which the probes check."""
+        """A setting that is newer than the run counts at its default, as `accept` checks."""
         newer = settings.changed().keys() - self.record["settings"].keys()
         return not newer and self.record["settings"].items() <= settings.model_dump().items()
 
@@ -116,10 +106,11 @@ def _not_kept(what: str) -> UserError:
     )
 
 
-def as_row(run: Run, keep: Iterable[str], provenance: dict[str, Any]) -> Row:
+def kept_of(run: Run, keep: Iterable[str], provenance: dict[str, Any]) -> dict[str, Any]:
     """What the record keeps of a finished run."""
     described = {k: v for k, v in run.record.items() if k not in ("digests", "inputs", "format")}
     row = {"seed": run.settings.seed, "run": json.dumps(provenance | described)}
+    row["asked"] = json.dumps(run.settings.changed())
     row["rewards"] = run.trace.rewards
     for name in keep:
         if name == UPDATES:
@@ -132,69 +123,30 @@ def as_row(run: Run, keep: Iterable[str], provenance: dict[str, Any]) -> Row:
     return row
 
 
-class Arm:
-    """One file: its runs by seed, and how the library behaved when they were made."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self.runs = path, dict[int, Recorded]()
-        self.probes: list[dict[str, Any]] = []
-        self.probed_with = ""
-        if not path.exists():
-            return
-        try:
-            table = pq.ParquetFile(path, page_checksum_verification=True).read(use_threads=False)
-            about = json.loads(table.schema.metadata[b"fidelity"])
-            if about["format"] > FORMAT:
-                raise UserError(f"{path} was written by a newer Fidelity. Upgrade to open it.")
-            rows, self.probes = table.to_pylist(), about["probes"]
-            self.probed_with = about["probed_with"]
-            self.runs = {row["seed"]: Recorded(row) for row in rows}
-        except UserError:
-            raise
-        except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
-            raise UserError(
-                f"{path} is damaged ({type(error).__name__}). Restore it, or remove it and run "
-                "`fidelity record make`."
-            ) from None
-
-    @property
-    def example(self) -> Recorded:
-        return self.runs[min(self.runs)]
-
-    @property
-    def kept(self) -> list[str]:
-        return sorted({name for run in self.runs.values() for name in run.kept})
-
-    def write(self) -> None:
-        rows = [self.runs[seed].row for seed in sorted(self.runs)]
-        names = dict.fromkeys(name for row in rows for name in row)
-        table = pa.table({name: _column(name, [row.get(name) for row in rows]) for name in names})
-        about = json.dumps(
-            {"format": FORMAT, "probes": self.probes, "probed_with": self.probed_with}
-        )
-        file = io.BytesIO()
-        pq.write_table(
-            table.replace_schema_metadata({"fidelity": about}),
-            file,
-            compression="zstd",
-            compression_level=12,
-            use_dictionary=False,
-            write_statistics=False,
-            write_page_checksum=True,
-        )
-        with writing_to(self.path.parent):
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(self.path, file.getvalue())
-
-
-def open_arm(path: Path) -> Arm:
-    """An arm to read and not to change. Its file is opened again only if it has been written."""
-    return _opened(path, *Stamps([path]).marks.values())
+Arm = dict[int, RecordedRun]
+"""One file's runs, by seed."""
 
 
 @functools.lru_cache(256)
-def _opened(path: Path, mark: str | None) -> Arm:
-    return Arm(path)
+def decode(content: bytes) -> Arm:
+    table = pq.ParquetFile(io.BytesIO(content), page_checksum_verification=True)
+    return {row["seed"]: RecordedRun(row) for row in table.read(use_threads=False).to_pylist()}
+
+
+def encode(arm: Arm) -> bytes:
+    rows = [arm[seed].row for seed in sorted(arm)]
+    names = dict.fromkeys(name for row in rows for name in row)
+    table = pa.table({name: _column(name, [row.get(name) for row in rows]) for name in names})
+    pq.write_table(
+        table,
+        file := io.BytesIO(),
+        compression="zstd",
+        compression_level=12,
+        use_dictionary=False,
+        write_statistics=False,
+        write_page_checksum=True,
+    )
+    return file.getvalue()
 
 
 def _column(name: str, values: list[Any]) -> Any:

@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -10,10 +9,10 @@ from pydantic import BaseModel, StrictStr, ValidationError
 
 from fidelity.errors import UserError
 from fidelity_lab.book.chapters import Chapter
-from fidelity_lab.book.rerun.kept import Rerun, cells_of
+from fidelity_lab.book.rerun.kept import Rerun, edition_of
 from fidelity_lab.book.rerun.server.addresses import BOOK, NOTEBOOKS
-from fidelity_lab.book.rerun.server.desk import Desk
-from fidelity_lab.book.site.execution import as_if_executed
+from fidelity_lab.book.rerun.server.state import ServerState
+from fidelity_lab.book.site.executed import Executed
 from fidelity_lab.book.site.notebooks import reader_notebook
 from fidelity_lab.book.site.validation import checked, problems
 from fidelity_lab.store.digests import digest
@@ -26,25 +25,25 @@ class Asked(BaseModel):
     rerun: StrictStr = ""
 
 
-def act(desk: Desk, action: str, body: Any) -> dict[str, Any]:
+def act(state: ServerState, action: str, body: Any) -> dict[str, Any]:
     """The answer has `problems` by field, or the `address` to go to, or neither."""
     try:
         asked = Asked.model_validate(body)
     except ValidationError:
         raise UserError("The request must name a chapter and its values, as text.") from None
     if action in ("cancel", "remove"):
-        if rerun := desk.store.get(asked.rerun):
-            desk.cancel(rerun)
+        if rerun := state.store.get(asked.rerun):
+            state.cancel(rerun)
             if action == "remove":
-                desk.store.remove(rerun)
+                state.store.remove(rerun)
         return {}
-    chapter = desk.building(look=action != "check").book.chapter(asked.chapter)
+    chapter = state.building(look=action != "check").book.chapter(asked.chapter)
     if (found := problems(chapter, asked.values)) or action == "check":
         return {"problems": found}
     changed = checked(chapter, asked.values)
     if action == "lab":
-        return _for_jupyterlab(desk, chapter, changed)
-    rerun = desk.rerun(chapter, changed)
+        return _for_jupyterlab(state, chapter, changed)
+    rerun = state.rerun(chapter, changed)
     return {"address": address_of(chapter, rerun), "rerun": rerun.id}
 
 
@@ -61,21 +60,26 @@ def field_at_fault(rerun: Rerun) -> str:
     return about[0] if len(about) == 1 and "\n" not in rerun.error else ""
 
 
-def _for_jupyterlab(desk: Desk, chapter: Chapter, changed: dict[str, Any]) -> dict[str, Any]:
+def _for_jupyterlab(
+    state: ServerState, chapter: Chapter, changed: dict[str, Any]
+) -> dict[str, Any]:
     """A copy to work in, with outputs if there are any. One that is there already is left alone."""
-    outputs: Sequence[Sequence[Mapping[str, Any]]] | None = None
-    if not changed and (own := desk.building().results.get(chapter.name)):
+
+    def fits(rerun: Rerun) -> bool:
+        finished = rerun.changed == changed and rerun.status == "finished" and not rerun.fresh
+        return finished and rerun.edition == edition_of(chapter)
+
+    outputs: Any = [[] for _ in chapter.code_cells]
+    if not changed and (own := state.building().result(chapter)):
         outputs = own.outputs
-    elif (rerun := desk.store.same_as(chapter, changed)) and rerun.cells == cells_of(chapter):
+    elif rerun := next(filter(fits, state.store.all(chapter.name)), None):
         with contextlib.suppress(UserError):
-            outputs = desk.store.version(rerun).outputs
-    path = NOTEBOOKS / f"{chapter.name}-{digest([cells_of(chapter), changed])[:6]}.ipynb"
+            outputs = state.store.version(rerun).outputs
+    path = NOTEBOOKS / f"{chapter.name}-{digest([chapter.code_digest, changed])[:6]}.ipynb"
     done = {"address": f"/lab/tree/{quote(path.as_posix())}"}
     if not path.exists():
         with writing_to(NOTEBOOKS):
             NOTEBOOKS.mkdir(parents=True, exist_ok=True)
-            write_atomically(
-                path, reader_notebook(as_if_executed(chapter, changed, outputs)).encode()
-            )
+            write_atomically(path, reader_notebook(Executed(chapter, changed, outputs)).encode())
         done["notebook"] = path.as_posix()
     return done

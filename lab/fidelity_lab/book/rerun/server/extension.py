@@ -31,16 +31,16 @@ class BookApp(ExtensionApp):
             (f"{API}(rerun|check|lab|cancel|remove)", Action, {"app": self}),
         ]
         # It imports much, and the address should not wait for that.
-        self.desk = self.serverapp.io_loop.run_in_executor(None, _open_desk)  # type: ignore[union-attr]
+        self.state = self.serverapp.io_loop.run_in_executor(None, _open_state)  # type: ignore[union-attr]
 
     async def stop_extension(self) -> None:
-        await asyncio.to_thread((await self.desk).close)
+        await asyncio.to_thread((await self.state).close)
 
 
-def _open_desk() -> Any:
-    from fidelity_lab.book.rerun.server.desk import Desk
+def _open_state() -> Any:
+    from fidelity_lab.book.rerun.server.state import ServerState
 
-    return Desk()
+    return ServerState()
 
 
 class _OfTheBook(JupyterHandler):
@@ -48,8 +48,8 @@ class _OfTheBook(JupyterHandler):
         self.app = app
 
     async def ask(self, question: Callable[[Any], Result]) -> Result:
-        """Call the desk in a thread, so that the server answers others meanwhile."""
-        return await asyncio.to_thread(question, await self.app.desk)
+        """Call the server's state in a thread, so that the server answers others meanwhile."""
+        return await asyncio.to_thread(question, await self.app.state)
 
 
 class Page(_OfTheBook):
@@ -59,7 +59,7 @@ class Page(_OfTheBook):
 
         path += "index.html" * (path == "" or path.endswith("/"))
         against, xsrf = self.get_argument("against", ""), self.xsrf_token.decode()
-        status, content = await self.ask(lambda desk: answer(desk, path, against, xsrf))
+        status, content = await self.ask(lambda state: answer(state, path, against, xsrf))
         kind = mimetypes.guess_type(path)[0] or "application/octet-stream"
         lasting = status == 200 and path.startswith("_static/")
         self.set_status(status)
@@ -76,7 +76,7 @@ class Progress(_OfTheBook, APIHandler):
 
         clock = asyncio.get_running_loop().time
         until = clock() + LONGEST_POLL
-        while (found := await self.ask(lambda desk: progress_of(desk, path))) and clock() < until:
+        while (found := await self.ask(lambda state: progress_of(state, path))) and clock() < until:
             await asyncio.sleep(POLL_STEP)
         await self.finish(json.dumps(found and found._asdict()))
 
@@ -90,7 +90,7 @@ class Action(_OfTheBook, APIHandler):
             if len(self.request.body) > MAX_YAML_BYTES:
                 raise UserError(f"The values are over {MAX_YAML_BYTES:,} bytes. Shorten them.")
             body = self.get_json_body()
-            done = await self.ask(lambda desk: act(desk, action, body))
+            done = await self.ask(lambda state: act(state, action, body))
         except (UserError, WorkFailed, OSError) as error:
             done = {"problems": {"": str(error)}}
         if "notebook" in done:  # we wrote it, so its sliders may work

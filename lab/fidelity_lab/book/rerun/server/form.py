@@ -26,7 +26,7 @@ def fields(chapter: Chapter, changed: Mapping[str, Any]) -> list[Field]:
     parameters = chapter.parameters
     return [
         _field(each, parameters.schemas[each.name], changed.get(each.name, each.default))
-        for each in parameters.offered(changed)
+        for each in parameters.described()
     ]
 
 

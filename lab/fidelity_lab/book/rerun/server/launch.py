@@ -75,5 +75,5 @@ def _free_port(wanted: int | None) -> int:
             with socket.create_server((LOOPBACK, port)) as trial:
                 return int(trial.getsockname()[1])
         except OSError as error:
-            cause = os.strerror(error.errno or 0).lower()
+            cause = str(error.strerror).partition(" (while")[0].lower()
     raise UserError(f"Cannot listen on port {port}: {cause}. Choose another with --port.")

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from fidelity_lab.book.chapters import Book, Chapter
 from fidelity_lab.book.rerun.kept import ID
-from fidelity_lab.book.rerun.server.desk import Desk
-from fidelity_lab.book.site.progress import Watch
+from fidelity_lab.book.rerun.server.state import ServerState
+from fidelity_lab.book.site.queue import Job
 
 WHOLE_BOOK = "*"
 """In place of a path: the results that pages draw from all the chapters."""
@@ -19,7 +19,7 @@ class Named(NamedTuple):
     """The id of a rerun of that chapter."""
 
 
-class Progress(NamedTuple):
+class Waiting(NamedTuple):
     text: str
     done: float | None = None
     """From 0 to 1, if it is known."""
@@ -37,39 +37,38 @@ def named(book: Book, path: str) -> Named:
     return Named()
 
 
-def progress_of(desk: Desk, path: str) -> Progress | None:
+def progress_of(state: ServerState, path: str) -> Waiting | None:
     """None once there is nothing more to wait for. A chapter that is asked about comes next.
 
     A page waits to be laid out, and a chapter's notebook only for the chapter to run.
     """
-    building = desk.building()
+    building = state.building()
     chapter, rerun = named(building.book, path)
-    if chapter and (watch := desk.running.get(rerun)):
-        return _executing(chapter, watch)
+    if chapter and (job := state.running.get(rerun)):
+        return _executing(job)
     if chapter:
         building.ask_for(chapter)
     if path.endswith(".html"):
         if building.site and not rerun:
             return None
         if not (building.frames or building.problem):
-            return Progress("The book's pages are being laid out.")
+            return Waiting("The book's pages are being laid out.")
     if chapter and not rerun:
-        if chapter.name in building.results or chapter.name in building.failures:
-            return None
-        watch = building.watches.get(chapter.name)
-        return _executing(chapter, watch) if watch else Progress("This chapter comes next.")
+        job = building.jobs[chapter]
+        return None if job.done() else _executing(job)
     if building.site or building.problem or path != WHOLE_BOOK:
         return None
-    ready, chapters = len(building.results) + len(building.failures), len(building.book.chapters)
-    return Progress(f"{ready} of {chapters} chapters have run.", ready / (chapters + 1))
+    ready, chapters = sum(job.done() for job in building.jobs.values()), len(building.jobs)
+    return Waiting(f"{ready} of {chapters} chapters have run.", ready / (chapters + 1))
 
 
-def _executing(chapter: Chapter, watch: Watch) -> Progress:
-    if watch.began is None or not watch.cell:
-        return Progress("Waiting for a kernel.")
-    cells, seconds = len(chapter.code_cells), round(time.monotonic() - watch.began)
-    text, done = f"Cell {min(watch.cell, cells)} of {cells}", min(watch.cell - 1, cells) / cells
-    if watch.runs:
-        text, done = "Run {} of {}".format(*watch.runs), watch.runs[0] / watch.runs[1]
+def _executing(job: Job) -> Waiting:
+    chapter, told = job.chapter, job.progress
+    if told.began is None or not told.cell:
+        return Waiting("Waiting for a kernel." if told.events else "This chapter comes next.")
+    cells, seconds = len(chapter.code_cells), round(time.monotonic() - told.began)
+    text, done = f"Cell {min(told.cell, cells)} of {cells}", min(told.cell - 1, cells) / cells
+    if runs := told.runs:
+        text, done = "Run {} of {}".format(*runs), runs[0] / runs[1]
     so_far = f"{seconds // 60} min {seconds % 60} s" if seconds >= 60 else f"{seconds} s"
-    return Progress(f"{text}, after {so_far}.", done, watch.estimate, watch.latest)
+    return Waiting(f"{text}, after {so_far}.", done, told.estimate, told.latest)

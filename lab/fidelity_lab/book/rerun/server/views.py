@@ -10,12 +10,13 @@ from fidelity_lab.book.chapters import Chapter
 from fidelity_lab.book.markup import macros
 from fidelity_lab.book.rerun import pages
 from fidelity_lab.book.rerun.changes import Version
-from fidelity_lab.book.rerun.kept import Rerun, cells_of, edition_of
+from fidelity_lab.book.rerun.frames import Frame
+from fidelity_lab.book.rerun.kept import Rerun, edition_of
 from fidelity_lab.book.rerun.server.actions import address_of, field_at_fault
 from fidelity_lab.book.rerun.server.addresses import API, BOOK, LIST
-from fidelity_lab.book.rerun.server.desk import Desk
 from fidelity_lab.book.rerun.server.form import fields
 from fidelity_lab.book.rerun.server.progress import WHOLE_BOOK, named, progress_of
+from fidelity_lab.book.rerun.server.state import ServerState
 from fidelity_lab.book.site.generated import NOT_YET
 from fidelity_lab.book.site.notebooks import reader_notebook
 from fidelity_lab.book.site.web_page import command
@@ -24,10 +25,10 @@ HTML = macros("server.html")
 Answer = tuple[int, str | bytes]
 
 
-def answer(desk: Desk, path: str, against: str, xsrf: str) -> Answer:
+def answer(state: ServerState, path: str, against: str, xsrf: str) -> Answer:
     """The status and the content for a path in the book. A page is text, and a file is bytes."""
     try:
-        status, content = View(desk, path).answer(against)
+        status, content = View(state, path).answer(against)
     except UserError as error:
         status, content = 500, HTML.bare("This page cannot be shown", HTML.problem(str(error)))
     if isinstance(content, str):
@@ -37,9 +38,9 @@ def answer(desk: Desk, path: str, against: str, xsrf: str) -> Answer:
 
 
 class View:
-    def __init__(self, desk: Desk, path: str) -> None:
-        self.desk, self.path, self.store = desk, path, desk.store
-        self.building = desk.building(look=path.endswith(".html"))
+    def __init__(self, state: ServerState, path: str) -> None:
+        self.state, self.path, self.store = state, path, state.store
+        self.building = state.building(look=path.endswith(".html"))
         self.first_page = self.building.book.pages[0]
         self.list_path = posixpath.join(posixpath.dirname(self.first_page), LIST)
 
@@ -59,20 +60,21 @@ class View:
         return self._other()
 
     def _own(self, chapter: Chapter) -> str:
-        waiting, building = progress_of(self.desk, self.path), self.building
+        waiting, building = progress_of(self.state, self.path), self.building
         box = self._box(chapter)
         if page := _read(building.site, self.path):
-            return pages.with_box(page.decode(), box)
-        own, frame = building.results.get(chapter.name), _read(building.frames, self.path)
+            return str(Frame(page).set_box(box))
+        own, frame = building.result(chapter), _read(building.frames, self.path)
         if own and frame:
-            return pages.fill(frame.decode(), pages.cells(Version(own.values, own.outputs)), box)
-        why = building.failures.get(chapter.name) or building.problem
-        state = HTML.not_ready(waiting, self.path) if waiting else HTML.problem(why)
-        return self._in_frame(chapter.docname, chapter.title, state + box * bool(frame))
+            outputs = pages.cells(Version(own.values, own.outputs))
+            return str(Frame(frame).fill(outputs).set_box(box))
+        why = building.failure(chapter) or building.problem
+        notice = HTML.not_ready(waiting, self.path) if waiting else HTML.problem(why)
+        return self._in_frame(chapter.docname, chapter.title, notice + box * bool(frame))
 
     def _rerun(self, chapter: Chapter, rerun: Rerun, against: str) -> str:
-        title, waiting = f"Rerun of {chapter.title}", progress_of(self.desk, self.path)
-        if rerun.id not in self.desk.running:  # it may have ended since it was read
+        title, waiting = f"Rerun of {chapter.title}", progress_of(self.state, self.path)
+        if rerun.id not in self.state.running:  # it may have ended since it was read
             rerun = self.store.get(rerun.id) or rerun
         if rerun.status != "finished":
             return self._in_frame(chapter.docname, title, self._box(chapter, rerun))
@@ -83,15 +85,15 @@ class View:
         rivals = [x for x in self.store.all(chapter.name) if x.status == "finished" and x != rerun]
         links = address_of(chapter, rerun, ".ipynb"), address_of(chapter), BOOK + self.list_path
         tools = HTML.tools(rerun, rivals, against, *links)
-        if not other.version and chapter.name not in self.building.failures:
+        if not other.version and not self.building.failure(chapter):
             own = f"{chapter.docname}.ipynb"
-            tools = HTML.waiting(progress_of(self.desk, own), own) + tools
+            tools = HTML.waiting(progress_of(self.state, own), own) + tools
         summary, cells = pages.summary(now, other, tools), pages.cells(now, other.version)
-        if rerun.cells != cells_of(chapter):
+        if rerun.cells != chapter.code_digest:
             body = summary + HTML.edited() + Markup("").join(cells)
             return self._in_frame(chapter.docname, title, body)
-        page = pages.fill(frame.decode(), cells, self._box(chapter, rerun), summary)
-        return pages.with_title(page, f"{title}: {rerun.label}")
+        page = Frame(frame).fill(cells).set_box(self._box(chapter, rerun)).put_under_title(summary)
+        return str(page.set_title(f"{title}: {rerun.label}"))
 
     def _compared_with(self, chapter: Chapter, rerun: Rerun, against: str) -> pages.Other:
         rival = self.store.get(against)
@@ -100,11 +102,11 @@ class View:
             note = _OTHER_CODE * (rival.edition != rerun.edition and rival.fresh == rerun.fresh)
             return pages.Other(name, rival.values, version, note, address_of(chapter, rival))
         note = "The rerun to compare with is gone. " * bool(against)
-        own = self.building.results.get(chapter.name)
+        own = self.building.result(chapter)
         theirs = Version(own.values, own.outputs) if own else None
         if own:
             note += _OTHER_CODE * (rerun.edition != edition_of(chapter) and not rerun.fresh)
-        elif chapter.name in self.building.failures:
+        elif self.building.failure(chapter):
             note += "The results are not compared, because the chapter fails at its own values."
         else:
             note += "The results will be compared once the chapter has run at its own values."
@@ -115,13 +117,13 @@ class View:
     def _box(self, chapter: Chapter, rerun: Rerun | None = None) -> Markup:
         changed = rerun.changed if rerun else {}
         changed = {name: x for name, x in changed.items() if name in chapter.parameters.names}
-        running = bool(rerun and rerun.id in self.desk.running)
+        running = bool(rerun and rerun.id in self.state.running)
         return HTML.box(
             chapter=chapter.name,
             fields=fields(chapter, changed),
             command=command(chapter.name, changed),
             rerun=rerun,
-            progress=progress_of(self.desk, self.path) if running else None,
+            progress=progress_of(self.state, self.path) if running else None,
             at_fault=field_at_fault(rerun) if rerun else "",
             path=self.path,
             notebook=address_of(chapter, rerun, ".ipynb"),
@@ -135,7 +137,7 @@ class View:
             {
                 "rerun": each,
                 "title": (chapter.title if chapter else each.chapter) if titled else "",
-                "status": "running" if each.id in self.desk.running else each.status,
+                "status": "running" if each.id in self.state.running else each.status,
                 "page": chapter and address_of(chapter, each),
                 "notebook": chapter and address_of(chapter, each, ".ipynb"),
             }
@@ -148,7 +150,7 @@ class View:
         if rerun:
             kept = self.store.notebook(rerun)
             content = _read(kept.parent, kept.name)
-        elif own := self.building.results.get(chapter.name):
+        elif own := self.building.result(chapter):
             content = reader_notebook(own).encode()
         else:
             content = _read(self.building.site, self.path)
@@ -158,7 +160,7 @@ class View:
         building, is_page = self.building, self.path.endswith(".html")
         content = _read(building.site, self.path)
         content = _read(building.frames, self.path) if content is None else content
-        waiting = progress_of(self.desk, self.path) if is_page else None
+        waiting = progress_of(self.state, self.path) if is_page else None
         if content is None and is_page and not (building.site or building.frames):
             why = HTML.problem(building.problem)
             return 200, HTML.bare(
@@ -169,10 +171,10 @@ class View:
         if not is_page:
             return 200, content
         if NOT_YET in (page := content.decode()):
-            state = HTML.partly_ready(
-                progress_of(self.desk, WHOLE_BOOK), WHOLE_BOOK, building.problem
+            notice = HTML.partly_ready(
+                progress_of(self.state, WHOLE_BOOK), WHOLE_BOOK, building.problem
             )
-            return 200, pages.under_title(page, state)
+            return 200, str(Frame(content).put_under_title(notice))
         return 200, page
 
     def _missing(self) -> Answer:
@@ -181,7 +183,9 @@ class View:
     def _in_frame(self, docname: str, title: str, body: Markup) -> str:
         for folder in (self.building.frames, self.building.site):
             if frame := _read(folder, f"{docname}.html"):
-                return pages.with_article(frame.decode(), title, body)
+                return str(
+                    Frame(frame).set_article(pages.HTML.article(title, body)).set_title(title)
+                )
         return HTML.bare(title, body)
 
 
