@@ -96,3 +96,30 @@ def test_the_divergence_runs_from_the_start_and_skips_padding():
     mask = torch.tensor([[True, True], [True, False]])
     kl = forward_kl(torch.tensor(start).log(), torch.tensor(current).log(), mask)
     assert kl.item() == pytest.approx((first + second) / 2, rel=1e-5)
+
+
+def gain_and_gradient(log_ratio, advantage, kind):
+    log_ratio = torch.full((1, 2), log_ratio, requires_grad=True)
+    gate = torch.ones(1, 2, dtype=torch.bool)
+    ratio = importance_ratio(log_ratio, gate, kind)
+    gain = clipped_objective(ratio, torch.tensor([advantage]), gate, clip=0.2)
+    return gain.item(), torch.autograd.grad(gain, log_ratio)[0]
+
+
+@pytest.mark.parametrize("kind", ["sequence_mean", "per_token"])
+@pytest.mark.parametrize("advantage", [0.0, 1.0, 5.0])
+def test_the_clip_removes_the_gradient_of_a_ratio_too_large_for_a_float(kind, advantage):
+    gain, gradient = gain_and_gradient(100.0, advantage, kind)
+    assert (gain, gradient.tolist()) == (pytest.approx(1.2 * advantage), [[0, 0]])
+
+
+@pytest.mark.parametrize("kind", ["sequence_mean", "per_token"])
+def test_such_a_ratio_keeps_its_gradient_where_the_clip_does_not_act(kind):
+    assert (gain_and_gradient(100.0, -1.0, kind)[1] < -1e37).all()
+
+
+@pytest.mark.parametrize(("dtype", "top"), [(torch.float32, 88), (torch.float64, 700)])
+def test_every_other_ratio_is_exactly_the_exponential(dtype, top):
+    log_ratio = torch.linspace(-200, top, 999, dtype=dtype)[None]
+    ratio = importance_ratio(log_ratio, torch.ones(1, 999, dtype=torch.bool), "per_token")
+    assert torch.equal(ratio, log_ratio.exp())

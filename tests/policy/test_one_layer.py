@@ -4,10 +4,11 @@ import copy
 
 import pytest
 import torch
+from transformers import Qwen3Config, Qwen3ForCausalLM
 
 from fidelity.errors import UserError
 from fidelity.policy import Policy, language_policy
-from fidelity.policy.embedded import embedded_model, embedded_tokenizer
+from fidelity.policy.embedded import ARCHITECTURE, embedded_model, embedded_tokenizer
 from fidelity.policy.loading import add_adapters, seeded_torch, set_attention_dropout
 from fidelity.settings import Settings
 from policy.tiny_models import adapted_policy, generator
@@ -80,6 +81,30 @@ def test_adapters_that_peft_has_turned_off_are_left_out(monkeypatch):
     with ours.model.disable_adapter(), theirs.model.disable_adapter():
         torch.testing.assert_close(ours(tokens), theirs(tokens), atol=1e-4, rtol=0)
         assert (ours(tokens).log_probs - adapted).abs().max() > 0.1
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"attention_bias": True},
+        {"hidden_act": "gelu"},
+        {"use_sliding_window": True, "sliding_window": 2, "max_window_layers": 0},
+        {"rope_parameters": {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0}},
+        {"rope_parameters": {"rope_type": "default", "rope_theta": 50.0}, "rms_norm_eps": 0.1},
+    ],
+    ids=lambda part: next(iter(part)),
+)
+def test_a_model_of_the_embedded_shape_with_other_parts_gets_its_own_logits(part):
+    tokenizer = embedded_tokenizer([PROMPTS[0] + "\n", RESPONSES[1]])
+    with seeded_torch(0, 1), torch.no_grad():
+        model = Qwen3ForCausalLM(Qwen3Config(vocab_size=len(tokenizer), **ARCHITECTURE, **part))
+        for weight in model.parameters():
+            weight += 0.1 * torch.randn_like(weight)
+    policy = Policy(model, tokenizer).eval()
+    tokens = policy.tokens(PROMPTS[:1], RESPONSES[1:2])
+    logits = model(torch.cat([tokens.prompt, tokens.response[:, :-1]], dim=1)).logits
+    wanted = logits[:, -tokens.response.shape[1] :].log_softmax(dim=-1)
+    torch.testing.assert_close(policy(tokens).distribution, wanted, atol=2e-4, rtol=1e-3)
 
 
 def test_a_model_with_no_such_rate_refuses_attention_dropout():

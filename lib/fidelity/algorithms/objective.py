@@ -1,5 +1,7 @@
 """The terms of PPO's loss. Tensors are [rows, tokens] unless a comment says otherwise."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -11,11 +13,18 @@ def gated_mean(values: Tensor, gate: Tensor) -> Tensor:
     return torch.where(gate, values, 0).sum(dim=1) / gate.sum(dim=1).clamp(min=1)
 
 
+def finite_exp(x: Tensor) -> Tensor:
+    """`exp`, held just short of overflow: the clip's zero gradient times infinity would be NaN."""
+    limit = int(math.log(torch.finfo(x.dtype).max))  # 88 in float32
+    # The gradient still flows past the limit, so a run that the clip does not save still diverges.
+    return torch.where(x > limit, limit + (x - x.detach()), x).exp()
+
+
 def importance_ratio(log_ratio: Tensor, gate: Tensor, ratio: str) -> Tensor:
     """How much likelier the response has become: [rows, 1], or one figure for each token."""
     if ratio == "sequence_mean":
-        return gated_mean(log_ratio, gate).exp()[:, None]
-    return torch.where(gate, log_ratio, 0).exp()
+        return finite_exp(gated_mean(log_ratio, gate))[:, None]
+    return finite_exp(torch.where(gate, log_ratio, 0))
 
 
 def clipped_objective(ratio: Tensor, advantages: Tensor, gate: Tensor, clip: float) -> Tensor:

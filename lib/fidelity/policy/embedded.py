@@ -25,6 +25,8 @@ ARCHITECTURE = {
     "max_position_embeddings": 4096,
     "tie_word_embeddings": False,
 }
+# Qwen3's own defaults. The written-out forward pass implements nothing else.
+PLAIN = {"attention_bias": False, "hidden_act": "silu", "layer_types": ["full_attention"]}
 
 
 def embedded_tokenizer(texts: Iterable[str]) -> Any:
@@ -38,10 +40,14 @@ def embedded_tokenizer(texts: Iterable[str]) -> Any:
 
 
 def is_embedded(model: Any) -> bool:
-    """Whether a model has the embedded one's shape and precision, whatever its weights."""
+    """Whether a model has the embedded one's shape, parts and precision, whatever its weights."""
     config = model.config
-    same = all(getattr(config, name, None) == value for name, value in ARCHITECTURE.items())
-    return same and config.model_type == "qwen3" and model.dtype == torch.float32
+    return (
+        config.model_type == "qwen3"
+        and model.dtype == torch.float32
+        and all(getattr(config, name) == value for name, value in (ARCHITECTURE | PLAIN).items())
+        and config.rope_parameters["rope_type"] == "default"
+    )
 
 
 def embedded_model(tokenizer: Any) -> Any:
