@@ -85,8 +85,8 @@ class Settings(Checked):
     """Dropout on the adapters' input."""
     attention_dropout: float | None = Field(default=None, ge=0, lt=1)
     """Dropout on attention weights, after the supervised start. Unset: the model's own."""
-    temperature: float = Field(default=1.0, gt=0)
-    """Divides the logits, in sampling and in scoring alike."""
+    temperature: float = Field(default=1.0, ge=0)
+    """Divides the logits, in sampling and in scoring alike. Only a model behind an API takes 0."""
     max_response_tokens: int | None = Field(default=None, ge=1, le=8192)
     """Where a response is cut off; a little over the teacher's longest if unset."""
     supervised_steps: int | None = Field(default=None, ge=0, le=MAX_STEPS)
@@ -210,6 +210,15 @@ class Settings(Checked):
             raise ValueError(
                 f"{self.model} is behind an API, so it cannot start from a checkpoint. Leave out "
                 "checkpoint or model"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _temperature_can_divide(self) -> Self:
+        if self.temperature == 0 and self.api_model is None:
+            raise ValueError(
+                "temperature divides the logits, so it must be greater than 0 unless the model is "
+                "behind an API. Try 0.01"
             )
         return self
 

@@ -2,10 +2,12 @@
 
 import base64
 import json
+import shutil
 import socket
 import subprocess
 import sys
 import threading
+import time
 import traceback
 import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -24,7 +26,7 @@ from fidelity_lab.runs import Run, read_sweep, run_many, sweep, train
 from fidelity_lab.runs.backends.model_api.journal import JOURNAL
 from fidelity_lab.runs.idle_settings import notices
 from fidelity_lab.runs.models import locate
-from support import COMMAND, fidelity, refused, wait_until
+from support import COMMAND, ROOT, fidelity, refused, wait_until
 
 pytest.importorskip("openai")
 
@@ -67,7 +69,7 @@ class Handler(BaseHTTPRequestHandler):
             json.loads(self.rfile.read(int(self.headers["Content-Length"]))),
         )
         mock.requests.append(request)
-        mock.authorization = self.headers["Authorization"]
+        mock.authorization, mock.path = self.headers["Authorization"], self.path
         status, body = mock.answer(request)
         if status is None:
             return
@@ -77,7 +79,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(content)))
-        self.send_header("retry-after-ms", "1")
+        if mock.says_when_to_retry:
+            self.send_header("retry-after-ms", "1")
         self.end_headers()
         self.wfile.write(content)
 
@@ -86,6 +89,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Mock(ThreadingHTTPServer):
+    says_when_to_retry = True
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.host = f"127.0.0.1:{self.server_port}"
@@ -196,8 +201,48 @@ def test_only_what_was_set_is_sent(server, tmp_path):
     train(asked(temperature=0.5, max_response_tokens=40), tmp_path / "set")
     first, last = ({**server.requests[i], "messages": None} for i in (0, -1))
     assert first == {"model": NAME, "messages": None}
-    assert last == first | {"temperature": 0.5, "max_completion_tokens": 40}
+    assert last == first | {"temperature": 0.5, "max_completion_tokens": 40, "max_tokens": 40}
     assert server.authorization == f"Bearer {KEY}"
+
+
+def test_a_temperature_of_zero_is_sent_to_an_api_and_refused_for_other_models(server, tmp_path):
+    run = train(asked(temperature=0), tmp_path / "run")
+    assert [request["temperature"] for request in server.requests] == [0] * 6
+    assert Run(run.folder).settings.temperature == 0
+    with pytest.raises(UserError, match="must be greater than 0 unless"):
+        run.settings.replace(model="embedded")
+
+
+@pytest.mark.parametrize(
+    ("known", "status", "words"),
+    [
+        ("max_completion_tokens", 400, "'max_tokens' is unsupported. Use 'max_completion_tokens'."),
+        ("max_tokens", 422, "Extra inputs are not permitted: max_completion_tokens"),
+    ],
+)
+def test_a_name_for_the_cap_that_is_refused_is_sent_once(server, tmp_path, known, status, words):
+    def strict(request):
+        sound = request.keys() == {"model", "messages", known}
+        return by_the_prompt(request) if sound else error(status, words)
+
+    server.answer = strict
+    train(asked(max_response_tokens=40), tmp_path / "run")
+    assert [request[known] for request in server.answered] == [40] * 6
+    assert len(server.requests) == 7
+
+
+def test_the_cap_is_never_left_out(server, tmp_path):
+    server.answer = lambda _: error(400, "max_tokens or max_completion_tokens is too large")
+    with pytest.raises(UserError, match="too large"):
+        train(asked(max_response_tokens=40), tmp_path / "run")
+    assert [request["max_completion_tokens"] for request in server.requests] == [40, 40]
+
+
+@pytest.mark.parametrize("path", ["/v1", "/v1/"])
+def test_a_query_in_the_address_follows_the_path(server, tmp_path, monkeypatch, path):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"http://{server.host}{path}?api-version=2024-10-21&a=b")
+    train(asked(), tmp_path / "run")
+    assert server.path == "/v1/chat/completions?api-version=2024-10-21&a=b"
 
 
 def test_each_copy_is_shown_its_own_last_steps_and_no_label(server, tmp_path):
@@ -269,6 +314,75 @@ def test_the_client_alone_tries_again(server, tmp_path):
     assert len(server.requests) == 3
 
 
+def test_the_retries_outlast_a_limit_of_a_minute(server, tmp_path, monkeypatch, capsys):
+    waits = []
+    monkeypatch.setattr(time, "sleep", waits.append)
+    server.says_when_to_retry = False
+    server.answer = lambda request: by_the_prompt(request) if sum(waits) > 60 else error(429)
+    assert train(asked(), tmp_path / "run").status == "finished"
+    assert capsys.readouterr().err.count("is limiting the rate") == 1
+
+
+def test_a_quota_that_is_spent_is_not_waited_for(server, tmp_path):
+    server.answer = lambda _: (429, {"error": {"message": "Spent", "code": "insufficient_quota"}})
+    with pytest.raises(WorkFailed, match="Spent"):
+        train(asked(), tmp_path / "run")
+    assert len(server.requests) <= 3
+
+
+def test_a_hung_server_is_given_up_after_the_time_that_was_set(server, tmp_path, monkeypatch):
+    held = threading.Event()
+    server.answer = lambda _: (held.wait(), (None, None))[1]
+    monkeypatch.setenv("FIDELITY_API_TIMEOUT", "0.2")
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    try:
+        with pytest.raises(WorkFailed, match=r"within 0\.2 s.*FIDELITY_API_TIMEOUT"):
+            train(asked(), tmp_path / "run")
+    finally:
+        held.set()
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        completion("", "error"),
+        completion('{"action": "standard=1 bulk=1"}', "insufficient_system_resource"),
+        (200, {"choices": [{"finish_reason": "error", "error": {"message": f"Lost {KEY}"}}]}),
+    ],
+)
+def test_a_reply_that_the_server_says_failed_is_asked_for_again(server, tmp_path, failure):
+    whole, wanted = train(asked(), tmp_path / "whole"), server.requests
+    server.mend()
+    server.fail_after(2, lambda: failure)
+    with pytest.raises(WorkFailed, match=r"cannot answer now \(finish_reason") as caught:
+        train(asked(), tmp_path / "run")
+    assert KEY not in str(caught.value)
+    assert len(Run(tmp_path / "run").trace) == 2
+    server.mend()
+    run = train(asked(), tmp_path / "run", resume=True)
+    assert (server.requests, run.record["digests"]) == (wanted[2:], whole.record["digests"])
+
+
+def test_each_replys_reason_is_stored_even_across_a_stop(server, tmp_path):
+    reasons = ["stop", "content_filter", "length", None]
+    answers = iter([*(completion("No", reason) for reason in reasons[:3]), completion("", "error")])
+    server.answer = lambda _: next(answers)
+    with pytest.raises(WorkFailed):
+        train(asked(copies=2), tmp_path / "run")
+    server.answer = lambda _: completion("No", None)
+    stored = train(asked(copies=2), tmp_path / "run", resume=True).outcomes["finish_reason"]
+    assert [None if pd.isna(reason) else reason for reason in stored[:4]] == reasons
+
+
+def test_a_stored_journal_with_no_reasons_is_taken_up(server, tmp_path):
+    folder = shutil.copytree(ROOT / "tests/released/stored/journal-format-2", tmp_path / "old")
+    run = train(Run(folder).settings, folder, resume=True)
+    assert len(server.requests) == 7
+    assert run.outcomes["finish_reason"].isna().tolist() == [True] * 5 + [False] * 7
+    whole = train(run.settings, tmp_path / "whole").outcomes
+    pd.testing.assert_frame_equal(*(x.drop(columns="finish_reason") for x in (run.outcomes, whole)))
+
+
 @pytest.mark.parametrize("answers", [0, 1, 2, 8, 16])
 def test_a_resumed_run_asks_exactly_what_was_left(server, tmp_path, capsys, answers):
     whole, wanted = train(asked(copies=3), tmp_path / "whole"), server.requests
@@ -330,6 +444,7 @@ def test_no_answer_is_lost_to_a_signal(server, tmp_path, signal):
     ("answer", "kind", "message"),
     [
         (error(401, f"Bad key {KEY}"), UserError, "refused the key"),
+        (error(402, f"No credit on {KEY}"), UserError, r"asks for payment .*Add credit"),
         (error(403, f"Not for {KEY}"), UserError, "denied the use"),
         (error(404, f"No such model for {KEY}"), UserError, "does not know the model"),
         (error(400, "x" * 290 + KEY), UserError, "refused the request"),
@@ -343,7 +458,10 @@ def test_no_answer_is_lost_to_a_signal(server, tmp_path, signal):
         ((None, None), WorkFailed, "No answer came"),
     ],
 )
-def test_each_failure_has_one_message_without_the_key(server, tmp_path, answer, kind, message):
+def test_each_failure_has_one_message_without_the_key(
+    server, tmp_path, monkeypatch, answer, kind, message
+):
+    monkeypatch.setattr(time, "sleep", lambda _: None)
     server.answer = lambda request: answer if server.requests[2:] else by_the_prompt(request)
     with pytest.raises(kind, match=message) as caught:
         train(asked(), tmp_path / "run")
@@ -376,6 +494,7 @@ def test_a_stand_in_for_a_key_spoils_no_answer(server, tmp_path, monkeypatch, ke
 @pytest.mark.parametrize(
     ("name", "value", "message"),
     [
+        *(("FIDELITY_API_TIMEOUT", x, "number of seconds") for x in ("soon", "0", "nan", "inf")),
         ("OPENAI_API_KEY", "", "OPENAI_API_KEY is not set"),
         ("OPENAI_API_KEY", f"{KEY}\n", "a line break"),
         ("OPENAI_BASE_URL", f"me:{KEY}@HOST/v1", "not an address"),

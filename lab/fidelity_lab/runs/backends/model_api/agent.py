@@ -23,7 +23,7 @@ from fidelity_lab.runs.backends.model_api.chat import Chat, Reply
 from fidelity_lab.runs.backends.model_api.journal import Journal
 from fidelity_lab.runs.run_writer import RunWriter
 
-REPLY = "model_reply"
+REPLY, REASON = "model_reply", "finish_reason"
 
 
 class Remote:
@@ -36,9 +36,12 @@ class Remote:
     def act(self, worlds: Lockstep) -> list[Transition]:
         """Take one step in every copy."""
         replies = [self._reply(copy, seen) for copy, seen in enumerate(worlds.observations)]
-        step = worlds.step([response_in(reply) for reply in replies])
+        step = worlds.step([response_in(reply.text) for reply in replies])
         self.journal.add_step(
-            [as_row(each) | {REPLY: reply} for each, reply in zip(step, replies, strict=True)]
+            [
+                as_row(each) | {REPLY: reply.text, REASON: reply.finish_reason}
+                for each, reply in zip(step, replies, strict=True)
+            ]
         )
         return step
 
@@ -67,11 +70,11 @@ class Remote:
             report(f"This run has {requests(left)} left, of {total:,}, {to}.")
         return worlds
 
-    def _reply(self, copy: int, observation: str) -> str:
+    def _reply(self, copy: int, observation: str) -> Reply:
         if (copy, observation) not in self.journal.waiting:
             shown = messages(self.settings, self.journal.rows, copy, observation)
             reply = self.chat.ask(shown, **self.options)
-            self.journal.add_answer(copy, observation, reply.text)
+            self.journal.add_answer(copy, observation, reply)
             _note_if_useless(reply)
         return self.journal.waiting[copy, observation]
 
@@ -80,7 +83,7 @@ def _note_if_useless(reply: Reply) -> None:
     """It is the model's answer, so it is played. Asking again would flatter the model."""
     if parse_action(response_in(reply.text)) is not None:
         return
-    if reply.cut_off:
+    if reply.finish_reason == "length":
         fault = "were cut off before any action, which a higher max_response_tokens may mend"
     else:
         fault = 'held no JSON object with an "action"' if reply.text.strip() else "were empty"

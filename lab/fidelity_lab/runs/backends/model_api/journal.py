@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fidelity.errors import UserError
+from fidelity_lab.runs.backends.model_api.chat import Reply
 
 JOURNAL = "answers.jsonl"
 
@@ -17,7 +18,7 @@ class Journal:
         self.path = folder / JOURNAL
         self.steps = 0
         self.rows: list[dict[str, Any]] = []
-        self.waiting: dict[tuple[int, str], str] = {}
+        self.waiting: dict[tuple[int, str], Reply] = {}
         """Replies for the next step, by copy and observation."""
         raw = self.path.read_bytes() if self.path.exists() else b""
         self._size = raw.rfind(b"\n") + 1  # a kill may have cut the last line short
@@ -30,8 +31,9 @@ class Journal:
                     "those after it, whose requests will then be made again."
                 ) from None
 
-    def add_answer(self, copy: int, observation: str, reply: str) -> None:
-        self._append({"step": self.steps, "copy": copy, "observation": observation, "reply": reply})
+    def add_answer(self, copy: int, observation: str, reply: Reply) -> None:
+        asked = {"step": self.steps, "copy": copy, "observation": observation}
+        self._append(asked | {"reply": reply.text, "finish_reason": reply.finish_reason})
 
     def add_step(self, rows: list[dict[str, Any]]) -> None:
         self._append({"step": self.steps, "rows": rows})
@@ -53,7 +55,8 @@ class Journal:
             self.rows += entry["rows"]
             self.steps, self.waiting = self.steps + 1, {}
         else:
-            self.waiting[entry["copy"], entry["observation"]] = entry["reply"]
+            reply = Reply(entry["reply"], entry.get("finish_reason"))  # older journals have none
+            self.waiting[entry["copy"], entry["observation"]] = reply
 
 
 def _plain(value: Any) -> Any:
