@@ -5,9 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
+from peft import get_peft_model_state_dict
+from safetensors.torch import load_file
 
 from fidelity.algorithms.context import ContextModel
-from fidelity_lab.runs import Run, load_checkpoint, read_sweep, train
+from fidelity_lab.runs import Run, load_checkpoint, read_sweep, resuming, starting_policy, train
 from fidelity_lab.traces import read_trace
 from support import tiny
 
@@ -31,13 +34,40 @@ def test_a_stored_run_opens_and_can_be_trained_on(path, tmp_path):
 
 
 @each("unfinished")
-def test_a_stored_unfinished_run_goes_on_from_where_it_stopped(path, tmp_path):
+def test_a_stored_unfinished_run_goes_on_from_where_it_stopped(path, tmp_path, monkeypatch):
+    # Format 1 makes its start again. Under `auto` that is on the CPU too, and the tests have it.
+    monkeypatch.setattr(
+        resuming, "starting_policy", lambda run: starting_policy(run.replace(device="auto"))
+    )
     before = Run(path)
     assert (before.status, len(before.trace), len(before.updates)) == ("unfinished", 9, 3)
     after = train(before.settings, shutil.copytree(path, tmp_path / "old"), resume=True)
     assert (after.status, len(after.trace), len(after.updates)) == ("finished", 18, 6)
     assert after.trace.rewards[:9].tolist() == before.trace.rewards.tolist()
     assert after.updates["penalty"][3] > 0  # from the Fisher estimate that it had saved
+
+
+def test_a_stored_run_of_format_2_is_all_as_it_was_written():
+    run = Run(STORED / "run-format-2")
+    assert run.record["format"] == 2
+    assert run.record["settings"] == run.settings.model_dump()
+    assert run.rescored("experiment").rewards.tolist() == run.trace.rewards.tolist()
+    assert run.by_step("parsed").tolist() == run.outcomes.groupby("step")["parsed"].mean().tolist()
+    weights = load_file(run.folder / "checkpoint" / "adapter_model.safetensors")
+    policy = load_checkpoint(run.folder)
+    torch.testing.assert_close(get_peft_model_state_dict(policy.model), weights, rtol=0, atol=0)
+    assert len(policy.lacks) == 2
+
+
+def test_a_stored_unfinished_run_of_format_2_goes_on_with_its_own_start(tmp_path, monkeypatch):
+    folder = shutil.copytree(STORED / "unfinished-format-2", tmp_path / "old")
+    before = Run(folder)
+    outcomes, start = before.outcomes, load_checkpoint(folder / "resume-policy")
+    monkeypatch.delattr(resuming, "starting_policy")
+    after = train(before.settings, folder, resume=True)
+    assert after.outcomes[: len(outcomes)].to_csv() == outcomes.to_csv()
+    torch.testing.assert_close(load_checkpoint(folder).anchor, start.anchor, rtol=0, atol=0)
+    assert not list(folder.glob("resume*"))
 
 
 @each("sweep")
