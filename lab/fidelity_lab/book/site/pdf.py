@@ -1,9 +1,7 @@
 """One PDF of the whole book, which Chromium prints from the built site."""
 
-import os
 import posixpath
 import shutil
-import subprocess
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -11,21 +9,18 @@ from urllib.parse import unquote, urlsplit
 from bs4 import BeautifulSoup
 from pypdf import PdfReader
 
-from fidelity.errors import UserError, WorkFailed
 from fidelity.inputs import read_yaml
 from fidelity_lab.book.markup import macros
+from fidelity_lab.book.site.browser import find_browser, folder_that_it_sees, print_page
 from fidelity_lab.console import report
 from fidelity_lab.store.delivery import deliver
-from fidelity_lab.store.writing import scratch_folder
 from fidelity_lab.version import edition
 
 NAME = "fidelity.pdf"
-_BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 _ONLY_ON_SCREEN = (
     "script, .headerlink, .toctree-wrapper, details.hide, .fidelity-rerun, .fidelity-uses, "
     ".fidelity-download, .fidelity-slider, .fidelity-frame[hidden]"
 )
-_OFFLINE = ("--disable-background-networking", "--disable-component-update", "--no-first-run")
 
 
 class Page(NamedTuple):
@@ -35,31 +30,32 @@ class Page(NamedTuple):
     html: str
 
 
-def find_browser() -> str:
-    for path in filter(None, map(shutil.which, _BROWSERS)):
-        return path
-    raise UserError(f"--pdf needs Chromium on the PATH, as one of {', '.join(_BROWSERS)}.")
-
-
 def write_pdf(root: Path, html: Path, folder: Path, notice: str = "") -> None:
     """Print the site in `html`, of the book in `root`, to `folder`."""
     report("Printing")
-    html, config, parts = html.resolve(), read_yaml(root / "_config.yml"), _parts(root)
-    names = [name for _, listed in parts for name in listed]
-    sites = {x: BeautifulSoup((html / f"{x}.html").read_bytes(), "html.parser") for x in names}
-    head = _head(sites, html)
-    pages = {name: _page(name, sites[name], names, html) for name in names}
-    contents = [(caption, [pages[name] for name in listed]) for caption, listed in parts]
+    browser, config = find_browser(), read_yaml(root / "_config.yml")
     front = config.get("title", ""), config.get("author", ""), edition(), notice
-    with scratch_folder() as scratch:
+    with folder_that_it_sees(browser) as scratch:
+        head, contents = _gathered(root, shutil.copytree(html, scratch / "site"))
+        ids = [page.id for _, pages in contents for page in pages]
         (made := scratch / "made").mkdir()
         numbers: dict[str, int | None] = {}
         for _ in range(2):  # the first printing finds the contents' page numbers
             whole = macros("print.html").book(*front, head, contents, numbers)
             (scratch / "book.html").write_text(whole, encoding="utf-8")
-            _print(scratch / "book.html", made / NAME)
-            numbers = _page_numbers(made / NAME, [page.id for page in pages.values()])
+            print_page(browser, scratch / "book.html", made / NAME)
+            numbers = _page_numbers(made / NAME, ids)
         deliver(made, folder)
+
+
+def _gathered(root: Path, html: Path) -> tuple[str, list[tuple[str, list[Page]]]]:
+    """The head that the pages share, and each part's caption and pages."""
+    parts = _parts(root)
+    names = [name for _, listed in parts for name in listed]
+    sites = {x: BeautifulSoup((html / f"{x}.html").read_bytes(), "html.parser") for x in names}
+    head = _head(sites, html)
+    pages = {name: _page(name, sites[name], names, html) for name in names}
+    return head, [(caption, [pages[name] for name in listed]) for caption, listed in parts]
 
 
 def _parts(root: Path) -> list[tuple[str, list[str]]]:
@@ -124,19 +120,6 @@ def _from(page: str, path: str) -> str:
 def _on_disk(html: Path, page: str, address: str) -> str:
     target = urlsplit(address)
     return address if target.scheme else (html / _from(page, target.path)).as_uri()
-
-
-def _print(page: Path, pdf: Path) -> None:
-    pdf.unlink(missing_ok=True)
-    command = [find_browser(), "--headless", "--disable-gpu", *_OFFLINE]
-    command += ["--no-sandbox"] * (os.geteuid() == 0)  # Chromium has none for root
-    command += [f"--user-data-dir={page.parent / 'profile'}", "--virtual-time-budget=60000"]
-    command += ["--no-pdf-header-footer", "--generate-pdf-document-outline"]
-    done = subprocess.run(
-        [*command, f"--print-to-pdf={pdf}", page.as_uri()], capture_output=True, text=True
-    )
-    if done.returncode or not pdf.exists():
-        raise WorkFailed(f"Chromium could not print the book.\n{done.stderr[-1000:]}")
 
 
 def _page_numbers(pdf: Path, ids: list[str]) -> dict[str, int | None]:
