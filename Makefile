@@ -2,8 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+# Exits 1 under a Python that the pins do not admit.
+SUPPORTED := import sys; v = sys.version_info[:3]; sys.exit(not (3, 11) <= v < (3, 15) or v == (3, 14, 1))
 
-.PHONY: book serve full-edition install test test-site test-claims lint benchmarks
+.PHONY: book serve full-edition install new-venv test test-site test-claims lint benchmarks
 
 book: $(INSTALLED)
 	$(BIN)/fidelity build
@@ -41,6 +43,13 @@ benchmarks: $(INSTALLED)
 	$(BIN)/python benchmarks/files.py
 
 $(INSTALLED): requirements.txt pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	@$(BIN)/python -c 'import pip; $(SUPPORTED)' 2>/dev/null || $(MAKE) --no-print-directory new-venv
 	$(BIN)/python -m pip install --quiet -r requirements.txt -e .
 	touch $@
+
+# It replaces a venv of the wrong Python, or one left half made, but never empties any other folder.
+new-venv:
+	@$(PYTHON) -c '$(SUPPORTED)' || { \
+		echo "Fidelity needs Python 3.11 to 3.14, except 3.14.1. $(PYTHON) is: $$($(PYTHON) -V 2>&1)"; \
+		echo "Name another, as in: make install PYTHON=python3.12"; exit 1; } >&2
+	$(PYTHON) -m venv --upgrade-deps $(if $(wildcard $(VENV)/pyvenv.cfg),--clear) $(VENV)
