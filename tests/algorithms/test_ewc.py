@@ -205,19 +205,23 @@ def test_ewc_is_ppo_until_the_first_shift_and_at_strength_zero(tmp_path):
     assert on["kl"].iloc[-1] != ppo["kl"].iloc[-1]
 
 
-def test_a_strong_penalty_holds_the_weights_and_the_old_behaviour_at_a_price():
+def test_a_strong_penalty_holds_the_weights_and_the_old_behaviour_at_a_price(tmp_path):
+    (schedule := tmp_path / "schedule.yaml").write_text(
+        "phases: [{label: baseline}, {label: edi_spike}, {label: baseline_revisit, steps: 10}]"
+    )
     variants = {"ppo": {}, "default": {"algorithm": "ppo_ewc"}}
     variants["strong"] = {"algorithm": "ppo_ewc", "ewc_strength": 10_000}
-    ppo, default, strong = (group[0] for group in run_variants(variants, 1).values())
+    runs = run_variants(variants, 1, schedule=str(schedule), steps_per_configuration=54)
+    ppo, default, strong = (group[0] for group in runs.values())
 
     def moved(run):
         return run.updates.query("configuration == 'edi_spike'")["distance_from_anchor"].iloc[-1]
 
     def old_remedies_on_return(run):
-        rows = run.outcomes.query("240 <= step < 250")
+        rows = run.outcomes.query("108 <= step < 118")
         rows = rows[rows["observation"].str.match("stage=remedy failure=(format_ch|missing_data)")]
         return (rows["verified_after"] > rows["verified_before"]).mean()
 
     assert moved(strong) < 0.5 * moved(default)
     assert old_remedies_on_return(strong) > old_remedies_on_return(ppo) + 0.3
-    assert strong.trace.rewards[120:240].mean() < ppo.trace.rewards[120:240].mean() - 0.03
+    assert strong.trace.rewards[54:108].mean() < ppo.trace.rewards[54:108].mean() - 0.03

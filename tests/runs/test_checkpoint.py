@@ -49,10 +49,15 @@ def trained():
     return policy
 
 
+@pytest.fixture(scope="module")
+def intact(trained, tmp_path_factory):
+    save_checkpoint(trained, folder := tmp_path_factory.mktemp("intact"))
+    return folder
+
+
 @pytest.fixture
-def folder(trained, tmp_path):
-    save_checkpoint(trained, tmp_path / "saved")
-    return tmp_path / "saved"
+def folder(intact, tmp_path):
+    return shutil.copytree(intact, tmp_path / "saved")
 
 
 @torch.no_grad()

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import pathlib
+import shutil
 
 import pytest
 import torch
@@ -16,17 +17,25 @@ from fidelity_lab.traces import read_trace
 from support import interrupt_after, tiny
 
 
-@pytest.fixture
-def finished(tmp_path):
-    return train(tiny(), tmp_path / "run").folder
+@pytest.fixture(scope="module")
+def intact(tmp_path_factory):
+    """A finished run and an unfinished one, of which each test damages a copy."""
+    folder = tmp_path_factory.mktemp("intact")
+    train(tiny(), folder / "finished")
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt_after(patch, 2)
+        train(tiny(), folder / "unfinished")
+    return folder
 
 
 @pytest.fixture
-def unfinished(tmp_path, monkeypatch):
-    interrupt_after(monkeypatch, 2)
-    with pytest.raises(KeyboardInterrupt):
-        train(tiny(), tmp_path / "run")
-    return tmp_path / "run"
+def finished(intact, tmp_path):
+    return shutil.copytree(intact / "finished", tmp_path / "run")
+
+
+@pytest.fixture
+def unfinished(intact, tmp_path):
+    return shutil.copytree(intact / "unfinished", tmp_path / "run")
 
 
 def zero_the_middle(path):
@@ -89,8 +98,8 @@ def test_a_run_begun_on_a_gpu_is_not_resumed_without_one(unfinished, monkeypatch
         train(tiny(), unfinished, resume=True)
 
 
-def test_resuming_needs_no_cache(unfinished, tmp_path, monkeypatch):
-    whole = train(tiny(), tmp_path / "whole")
+def test_resuming_needs_no_cache(intact, unfinished, tmp_path, monkeypatch):
+    whole = Run(intact / "finished")
     monkeypatch.setenv("FIDELITY_CACHE", str(tmp_path / "empty"))
     resumed = train(tiny(), unfinished, resume=True)
     assert resumed.trace.rewards.tolist() == whole.trace.rewards.tolist()

@@ -42,7 +42,7 @@ def test_the_command_resumes_after_ctrl_c_and_after_kill(tmp_path, capsys):
     words = ["train", "--out", str(out), "--resume"]
     first = [*words, "-p", "steps_per_configuration", "45", "-p", "copies", "4"]
     # Saving at every update makes the test independent of the machine's speed.
-    eager = "from fidelity_lab.runs import loop; loop.SAVE_EVERY_SECONDS = 0"
+    eager = "from fidelity_lab.runs import training; training.SAVE_EVERY_SECONDS = 0"
     command = [COMMAND[0], "-c", f"{eager}; from fidelity_lab.cli import main; main()"]
     for stop, arguments, status in ((signal.SIGINT, first, 130), (signal.SIGKILL, words, -9)):
         before = state.stat().st_mtime_ns if state.exists() else 0
