@@ -64,8 +64,13 @@ jobs:
           fidelity score trace.csv --json | grep '"undiscounted_reward": 0.75'
       - name: Check
         run: |
-          fidelity check port.py --template
-          fidelity check port.py
+          fidelity check template.py --template
+          cat >port.py <<'EOF'
+          import numpy as np
+          def ratio(new, old):
+              return np.exp(np.mean(np.subtract(new, old)))
+          EOF
+          fidelity check port.py | grep "ratio is the reference"
       - name: Serve
         timeout-minutes: 5
         run: |
