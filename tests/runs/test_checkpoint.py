@@ -113,6 +113,11 @@ def test_every_file_is_json_or_safetensors(folder):
         assert json.loads(path.read_bytes()) if path.suffix == ".json" else load_file(path)
 
 
+def test_the_adapted_modules_are_listed_in_one_order_in_every_process(folder):
+    listed = json.loads((folder / "adapter_config.json").read_bytes())["target_modules"]
+    assert listed == ["down_proj", "o_proj", "q_proj", "v_proj"]
+
+
 def test_training_on_moves_every_trainable_weight_with_dropout_as_set(trained, folder):
     settings = tiny(checkpoint=str(folder), lora_dropout=0.4)
     with seeded_torch(0, 1):

@@ -35,10 +35,12 @@ def save_checkpoint(policy: Policy, folder: str | Path, left_out: Sequence[str] 
     if not adapted or "name" not in base:
         base = {"embedded": base["embedded"]}
         _save_base(policy, folder / "base")
-        if adapted:  # PEFT has noted the path in the cache from which the base was read
-            path = folder / "adapter_config.json"
-            config = json.loads(path.read_bytes()) | {"base_model_name_or_path": None}
-            path.write_text(json.dumps(config, indent=2) + "\n", "utf-8", newline="\n")
+    if adapted:
+        config = json.loads((folder / "adapter_config.json").read_bytes())
+        config["target_modules"].sort()  # PEFT writes a set, whose order differs between processes
+        if "name" not in base:  # PEFT has noted the path in the cache from which the base was read
+            config["base_model_name_or_path"] = None
+        _write_json(folder / "adapter_config.json", config)
     save_file(policy.value_head.state_dict(), folder / "value_head.safetensors")
     save_file(policy.anchor, folder / "supervised_start.safetensors")
     described = {
@@ -50,9 +52,11 @@ def save_checkpoint(policy: Policy, folder: str | Path, left_out: Sequence[str] 
         "left_out": list(left_out),
         "digests": {name: file_digest(path) for name, path in _weight_files(folder).items()},
     }
-    (folder / "policy.json").write_text(
-        json.dumps(described, indent=2) + "\n", "utf-8", newline="\n"
-    )
+    _write_json(folder / "policy.json", described)
+
+
+def _write_json(path: Path, value: dict[str, Any]) -> None:
+    path.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8", newline="\n")
 
 
 def replace_checkpoint(policy: Policy, folder: Path, left_out: Sequence[str] = ()) -> None:
