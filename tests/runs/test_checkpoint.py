@@ -49,10 +49,15 @@ def trained():
     return policy
 
 
+@pytest.fixture(scope="module")
+def intact(trained, tmp_path_factory):
+    save_checkpoint(trained, folder := tmp_path_factory.mktemp("intact"))
+    return folder
+
+
 @pytest.fixture
-def folder(trained, tmp_path):
-    save_checkpoint(trained, tmp_path / "saved")
-    return tmp_path / "saved"
+def folder(intact, tmp_path):
+    return shutil.copytree(intact, tmp_path / "saved")
 
 
 @torch.no_grad()
@@ -106,6 +111,11 @@ def test_every_file_is_json_or_safetensors(folder):
     assert {folder / name for name in FILES} <= set(files)
     for path in files:
         assert json.loads(path.read_bytes()) if path.suffix == ".json" else load_file(path)
+
+
+def test_the_adapted_modules_are_listed_in_one_order_in_every_process(folder):
+    listed = json.loads((folder / "adapter_config.json").read_bytes())["target_modules"]
+    assert listed == ["down_proj", "o_proj", "q_proj", "v_proj"]
 
 
 def test_training_on_moves_every_trainable_weight_with_dropout_as_set(trained, folder):
