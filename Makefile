@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 # Exits 1 under a Python that the pins do not admit.
 SUPPORTED := import sys; v = sys.version_info[:3]; sys.exit(not (3, 11) <= v < (3, 15) or v == (3, 14, 1))
 
-.PHONY: book serve full-edition install new-venv test test-site test-claims lint benchmarks
+.PHONY: book serve full-edition install new-venv test test-site test-claims lint shipped benchmarks
 
 book: $(INSTALLED)
 	$(BIN)/fidelity build
@@ -33,6 +33,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+shipped: $(INSTALLED)
+	$(BIN)/python -m fidelity_lab.book.site.shipped
 
 benchmarks: $(INSTALLED)
 	$(BIN)/python benchmarks/protocol.py

@@ -20,7 +20,7 @@ _scratch = tempfile.TemporaryDirectory(prefix="fidelity-tests-")
 os.environ["FIDELITY_CACHE"] = os.environ.setdefault("FIDELITY_TEST_CACHE", _scratch.name)
 # Tests run side by side, one on each core.
 os.environ |= processes.ONE_THREAD | {"FIDELITY_JOBS": "1"}
-processes.collect_garbage_rarely()
+processes.start_quickly()
 USE_HUB = os.environ.get("FIDELITY_TEST_HUB") == "1"
 if not USE_HUB:
     os.environ["HF_HUB_OFFLINE"] = "1"

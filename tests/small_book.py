@@ -1,8 +1,20 @@
 """A book of one chapter, for the tests of building, rerunning and serving."""
 
+import json
+import os
+import re
 import shutil
+import signal
+import subprocess
+import urllib.error
+import urllib.request
 
-from support import ROOT
+import psutil
+
+from fidelity_lab.book.chapters import find_book
+from fidelity_lab.book.site.queue import Queue
+from fidelity_lab.runs.mode import Mode
+from support import COMMAND, ROOT
 
 CHAPTER = """\
 # %% [markdown]
@@ -29,7 +41,7 @@ import sys
 
 from fidelity_lab.book import page
 from fidelity.metrics import gap_tail
-INPUTS = []
+
 with open(os.environ["EXECUTIONS"], "a") as log:
     log.write(sys.executable + "\\n")
 page.say(f"Label {page.plain(label)}, tail {gap_tail(10)}, numbers {numbers}, loud {loud}.")
@@ -93,6 +105,12 @@ class SmallBook:
             f"# %%\n{log}\n{code}\n"
         )
 
+    def copy_chapter(self, *names):
+        for name in names:
+            shutil.copy(self.chapter, self.chapter.with_stem(name))
+            with (self.root / "_toc.yml").open("a") as toc:
+                toc.write(f"  - file: chapters/{name}\n")
+
     @property
     def executions(self):
         return self.log.read_text().splitlines()
@@ -100,3 +118,47 @@ class SmallBook:
     @property
     def page(self):
         return (self.html / "chapters" / "sums.html").read_text()
+
+
+def execute(**changed):
+    """The small book's chapter, from the current folder."""
+    with Queue() as queue:
+        return queue.submit(find_book().chapter("sums"), changed, Mode()).result()
+
+
+class Server:
+    """`fidelity serve` on a small book."""
+
+    def __init__(self, book, environment=None):
+        self.book, self.folder, self.environment = book, book.root.parent, environment or {}
+        self.start()
+
+    def start(self, port=0):
+        own = {"FIDELITY_CACHE": "cache", "EXECUTIONS": "executions", "HOME": "home"}
+        self.process = subprocess.Popen(
+            [*COMMAND, "serve", "--no-browser", "--port", str(port)],
+            cwd=self.book.root,
+            env=os.environ | {k: str(self.folder / x) for k, x in own.items()} | self.environment,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        said = self.process.stdout.readline()
+        found = re.search(r"(http://127\.0\.0\.1:(\d+))/fidelity/\?token=(\w+)", said)
+        self.entry, self.origin, self.port, self.token = found[0], *found.groups()
+
+    def stop(self, how=signal.SIGINT):
+        """Gives the processes that it had started."""
+        family = [each.pid for each in psutil.Process(self.process.pid).children(recursive=True)]
+        self.process.send_signal(how)
+        self.process.communicate(timeout=180)
+        return family
+
+    def ask(self, path, body=None, token=True, **headers):
+        headers |= {"Authorization": f"token {self.token}"} if token else {}
+        data = body and json.dumps(body).encode()
+        request = urllib.request.Request(self.origin + path, data, headers)
+        try:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as got:
+                return got.status, got.read().decode(errors="replace")
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()

@@ -13,7 +13,7 @@ from fidelity.training import Learner
 from fidelity_lab.runs import training as loop
 
 ROOT = Path(__file__).parents[1]
-COMMAND = [sys.executable, "-m", "fidelity"]
+COMMAND = [sys.executable, "-P", "-m", "fidelity"]
 WAREHOUSES = [
     f"{task}_{way}bound" for task in ("allocation", "scheduling") for way in ("out", "in")
 ]

@@ -4,12 +4,13 @@ import ast
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from fidelity.tasks.registry import TASKS
 from fidelity_lab.places import LIBRARY, WORKBENCH
-from fidelity_lab.store.digests import training_paths
+from support import ROOT
 
 LAYERS = [
     *("statistics", "metrics", "training", "algorithms", "policy"),
@@ -19,7 +20,7 @@ LAYERS = [
 ALLOWED = {
     *("bisect", "collections", "contextlib", "dataclasses", "datetime", "difflib", "enum"),
     *("functools", "importlib", "inspect", "itertools", "json", "math", "operator", "pathlib"),
-    *("random", "re", "statistics", "string", "sys", "threading", "types", "typing", "warnings"),
+    *("random", "re", "statistics", "string", "sys", "threading", "time", "types", "typing", "warnings"),
     *("zlib", "gymnasium", "jinja2", "lazy_loader", "numpy", "pandas", "peft", "pydantic"),
     *("safetensors", "scipy", "tokenizers", "torch", "transformers", "yaml", "fidelity"),
 }
@@ -37,30 +38,18 @@ def imported_by(path):
             yield from (prefix + alias.name for alias in node.names)
 
 
-def layers_imported_by(path):
-    return {name.split(".")[1] for name in imported_by(path) if name.startswith("fidelity.")}
-
-
 def test_the_library_imports_no_machinery():
     assert {name.partition(".")[0] for name in imported_by(LIBRARY)} - ALLOWED == set()
 
 
-def test_one_file_of_the_library_mentions_the_workbench():
-    assert [x.name for x in sources(LIBRARY) if "fidelity_lab" in x.read_text()] == ["released.py"]
+def test_the_library_never_mentions_the_workbench():
+    assert [x.name for x in sources(LIBRARY) if "fidelity_lab" in x.read_text()] == []
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_point_one_way(layer):
-    (path,) = LIBRARY.glob(f"{layer}*")
-    above = set(LAYERS[: LAYERS.index(layer)])
-    # Lockstep is the one part of a task that is made from a whole run's settings.
-    files = [file for file in sources(path) if file.name != "lockstep.py"]
-    assert [file.name for file in files if layers_imported_by(file) & above] == []
-
-
-def test_training_imports_only_code_that_is_in_a_runs_key():
-    hashed = {path.stem for path in training_paths()}
-    assert set().union(*map(layers_imported_by, training_paths())) - hashed == {"released"}
+def test_the_layers_hold():
+    linter = [Path(sys.executable).with_name("lint-imports"), "--no-cache"]
+    done = subprocess.run(linter, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_nothing_outside_tasks_tests_for_a_tasks_name():
@@ -87,7 +76,7 @@ print("fidelity_lab" in sys.modules)
 
 def test_the_light_packages_do_not_import_torch():
     light = [f"fidelity.{name}" for name in LAYERS]
-    light += [f"fidelity_lab.{x}" for x in ("cli", "book.build", "book.page", "runs.sweeps")]
+    light += [f"fidelity_lab.{x}" for x in ("cli", "book.site.build", "book.page", "runs.sweeps")]
     code = "".join(f"import {name}\n" for name in light)
     code += "from fidelity_lab.traces import *\nimport sys; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -1,10 +1,13 @@
 import gc
+import json
 import subprocess
 import sys
 
 import pytest
 
 from fidelity_lab import cli
+from fidelity_lab.book.chapters import find_book
+from fidelity_lab.book.site import shipped
 from small_book import SmallBook
 
 
@@ -15,6 +18,18 @@ def book(tmp_path, monkeypatch):
     monkeypatch.setenv("FIDELITY_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("EXECUTIONS", str(small.log))
     return small
+
+
+@pytest.fixture
+def ship(book, monkeypatch, tmp_path):
+    """Makes the chapters, as they then are, count as the book's own."""
+
+    def as_they_are():
+        listed = {chapter.name: chapter.code_digest for chapter in find_book().chapters}
+        monkeypatch.setattr(shipped, "LIST", tmp_path / "shipped.json")
+        shipped.LIST.write_text(json.dumps(listed))
+
+    return as_they_are
 
 
 @pytest.fixture

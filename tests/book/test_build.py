@@ -11,18 +11,19 @@ from click.testing import CliRunner
 from jupyter_book.cli.main import main as jupyter_book
 
 from fidelity.errors import UserError, WorkFailed
-from fidelity_lab.book import receipts
 from fidelity_lab.book.chapters import find_book
-from fidelity_lab.book.site import execution
 from fidelity_lab.book.site.edition import Edition
-from fidelity_lab.book.site.kernel import OwnKernel
+from fidelity_lab.book.site.kernels import Kernels, manager_class
 from fidelity_lab.places import LIBRARY
-from fidelity_lab.store import digests as keys
+from fidelity_lab.runs.mode import Mode
+from fidelity_lab.store import fingerprints
+from fidelity_lab.store.delivery import made_here
 from fidelity_lab.store.digests import folder_digests
 from support import COMMAND, refused
 
 
-def test_a_rebuild_shows_new_prose_and_the_same_outputs_without_executing(book, fidelity):
+def test_a_rebuild_shows_new_prose_and_the_same_outputs_without_executing(book, ship, fidelity):
+    ship()
     assert fidelity("build").returncode == 0
     assert json.loads((book.html / "ledger.json").read_text()) == [
         {"id": "few", "chapter": "sums", "verdict": "holds", "evidence": "There are 3."}
@@ -73,14 +74,12 @@ def test_a_verdict_is_a_result_under_the_readers_parameters_but_not_under_quick(
         Edition({"seed": "7"}).plan(find_book())
 
 
-def test_an_edit_to_the_library_changes_the_page(book, fidelity, tmp_path, monkeypatch):
+def test_an_edit_to_the_library_changes_the_page(book, ship, fidelity, tmp_path, monkeypatch):
     formulas = shutil.copytree(LIBRARY, tmp_path / "lib" / "fidelity") / "metrics" / "formulas.py"
-    book.use_cell(
-        'from fidelity.metrics import gap_tail\nINPUTS = []\nprint(f"tail {gap_tail(10)},")'
-    )
+    book.use_cell('from fidelity.metrics import gap_tail\nprint(f"tail {gap_tail(10)},")')
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "lib"), prepend=os.pathsep)
-    for module in (execution, receipts, keys):
-        monkeypatch.setattr(module, "LIBRARY", tmp_path / "lib" / "fidelity")
+    monkeypatch.setattr(fingerprints, "LIBRARY", tmp_path / "lib" / "fidelity")
+    ship()
     fidelity("build")
     assert "tail 2," in book.page
     formulas.write_text(formulas.read_text().replace("max(1, round(", "max(5, round("))
@@ -97,18 +96,18 @@ def test_plain_jupyter_book_takes_the_same_path(book, fidelity):
     assert "Claim holds" in book.page
     assert (book.html / "ledger.json").exists()
     assert fidelity("build").returncode == 0
-    assert len(book.executions) == 1
     book.edit("6 * 7", "6 / 0")
     failed = CliRunner().invoke(jupyter_book, plain[1:])
     assert failed.exit_code != 0
     assert "cell 4 of sums" in failed.output
 
 
-def test_two_builds_at_once_execute_a_chapter_once(book):
-    book.use_cell("INPUTS = []")
+def test_two_builds_at_once_leave_one_whole_site(book):
+    book.use_cell("print('Shown.')")
     builds = [subprocess.Popen([*COMMAND, "build"]) for _ in range(2)]
     assert [build.wait() for build in builds] == [0, 0]
-    assert len(book.executions) == 1
+    assert "Shown." in book.page
+    assert folder_digests(book.html).keys() <= made_here(book.html).keys()
 
 
 def test_a_site_of_the_users_is_not_replaced(book, fidelity):
@@ -128,8 +127,9 @@ def test_quick_pages_say_so_and_both_kinds_of_notebook_run(book, fidelity, tmp_p
     )
 
     def outputs(path, **parameters):
+        own = manager_class(lambda file: Kernels(ahead=False).start(file, Mode()), tmp_path)
         done = papermill.execute_notebook(
-            path, None, parameters, progress_bar=False, kernel_manager_class=OwnKernel
+            path, None, parameters, progress_bar=False, kernel_manager_class=own
         )
         return json.dumps([cell.get("outputs") for cell in done.cells])
 

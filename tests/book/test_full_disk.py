@@ -2,12 +2,11 @@ import errno
 import os
 import shutil
 import tempfile
-from unittest.mock import Mock
 
 import pytest
 
 from fidelity_lab.book import extension
-from fidelity_lab.book.rerun import command as alone
+from fidelity_lab.store.cache import cache_folder
 
 FULL = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
@@ -26,11 +25,10 @@ def names(folder):
 
 
 @pytest.mark.parametrize("words", [["build"], ["run", "sums"]])
-def test_an_error_that_sphinx_swallows_names_the_scratch_folder(book, fidelity, monkeypatch, words):
-    book.use_cell("INPUTS = []")
+def test_an_error_that_sphinx_swallows_names_the_cache(book, fidelity, monkeypatch, words):
+    book.use_cell("")
     monkeypatch.setattr(extension, "ledger_files", fail)
-    monkeypatch.setattr(alone, "Errand", Mock())  # so that `run` renders in this process
-    assert said(fidelity(*words)) == names(tempfile.gettempdir())
+    assert said(fidelity(*words)) == names(cache_folder())
     assert not book.html.exists()
 
 

@@ -7,7 +7,7 @@ import pytest
 from fidelity.errors import UserError
 from fidelity_lab.book.chapters import find_book
 from fidelity_lab.book.rerun.changes import ABSENT, Changes, Version
-from fidelity_lab.book.rerun.kept import Store
+from fidelity_lab.book.rerun.kept import KeptReruns
 
 
 def version(*records, **values):
@@ -58,11 +58,11 @@ def test_run_says_what_changed_and_keeps_the_rerun_that_it_replaces(book, fideli
     (replaced,) = (line for line in said if line.startswith("This replaces"))
     assert (book.root / replaced.split()[-1].removesuffix(".")).read_bytes() == own
     assert 'id="what-changed"' in (book.root / "_runs" / "sums" / "index.html").read_text()
-    assert [rerun.changed for rerun in Store().all()] == [{"seeds": 7}, {}]
+    assert [rerun.changed for rerun in KeptReruns().all()] == [{"seeds": 7}, {}]
 
 
 def test_a_rerun_of_a_newer_format_is_refused_by_name_and_hides_no_other(book):
-    store, chapter = Store(), find_book().chapter("sums")
+    store, chapter = KeptReruns(), find_book().chapter("sums")
     newer, sound = (store.begin(chapter, {"seeds": seeds}) for seeds in (1, 2))
     path = store.folder / newer.id / "rerun.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
@@ -72,7 +72,7 @@ def test_a_rerun_of_a_newer_format_is_refused_by_name_and_hides_no_other(book):
 
 
 def test_removing_a_rerun_leaves_the_readers_own_files(book):
-    store = Store()
+    store = KeptReruns()
     rerun = store.begin(find_book().chapter("sums"), {"seeds": 1})
     (notes := store.folder / rerun.id / "notes.txt").write_text("mine")
     assert store.get(f"../kept-reruns/{rerun.id}") is None

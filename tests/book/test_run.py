@@ -8,12 +8,10 @@ import psutil
 import pytest
 
 from fidelity.errors import UserError
-from fidelity_lab.book.chapters import find_book
 from fidelity_lab.book.parameters import Parameters
-from fidelity_lab.book.site.execution import chapter_key, execute
 from fidelity_lab.book.site.notebooks import reader_notebook
 from fidelity_lab.store import cache
-from fidelity_lab.store import digests as keys
+from small_book import execute
 from support import COMMAND, has_ended, refused, wait_until
 
 
@@ -40,7 +38,7 @@ def test_values_reach_the_kernel_and_the_download_as_data(book):
     values = {"text": text, "nested": {text: [[1, None], {"x": [True, 1e-300]}]}, "nothing": None}
     declared = 'text: str = ""\nnested: dict = {}\nnothing: int | None = 1'
     book.use_cell("print(ascii([text, nested, nothing]))", declared)
-    executed = execute(find_book().chapter("sums"), values)
+    executed = execute(**values)
     assert executed.notebook.cells[-1].outputs[0].text == f"{list(values.values())!a}\n"
     _, parameters, _ = nbformat.reads(reader_notebook(executed), 4).cells
     assert parameters.metadata.tags == ["parameters"]
@@ -76,23 +74,6 @@ def test_list_shows_types_defaults_and_help(book, fidelity):
 def test_nothing_may_be_derived_in_a_parameters_cell(cell):
     with pytest.raises(UserError, match="name: type = literal"):
         Parameters(cell, "chapter")
-
-
-def test_the_key_follows_code_parameters_files_and_versions(book, monkeypatch):
-    def key(**changed):
-        return chapter_key(find_book().chapter("sums"), changed)
-
-    seen = [key(), key(seeds=2)]
-    for text in ("one", "two"):
-        (book.root / "data.csv").write_text(text)
-        seen.append(key(label="data.csv"))
-    book.edit("INPUTS = []", 'INPUTS = ["data.csv"]')
-    seen.append(key())
-    (book.root / "data.csv").write_text("three")
-    seen.append(key())
-    monkeypatch.setitem(keys.package_versions(), "matplotlib", "0")
-    seen.append(key())
-    assert len(set(seen)) == len(seen)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -1,13 +1,9 @@
 """`fidelity serve`, started as a reader starts it and used through a real browser."""
 
 import contextlib
-import json
 import os
 import re
 import signal
-import subprocess
-import urllib.error
-import urllib.request
 from pathlib import Path
 
 import nbformat
@@ -17,8 +13,8 @@ from playwright.sync_api import expect
 
 from fidelity_lab.book import page as book_page
 from fidelity_lab.book.page import output
-from small_book import SmallBook
-from support import COMMAND, has_ended, wait_until
+from small_book import Server, SmallBook
+from support import has_ended, wait_until
 
 pytestmark = pytest.mark.xdist_group("server")
 expect.set_options(timeout=180_000)  # which only stops a hang
@@ -30,48 +26,19 @@ from pathlib import Path
 builtins.uses = getattr(builtins, "uses", 0) + 1
 print(f"This kernel has been used {builtins.uses} time.")
 if label.startswith("wait"):
-    print("Training 3 runs: about a minute.\\nRun 2 of 3: half way", file=sys.stderr, flush=True)
+    from fidelity_lab.runs.mode import tell_queue
+    tell_queue(estimate="Training 3 runs: about a minute.", in_all=False)
+    tell_queue(runs=[2, 3])
     Path(os.environ["EXECUTIONS"]).with_name(f"{label}.pid").write_text(str(os.getpid()))
     while not os.path.exists(os.environ["EXECUTIONS"] + label):
         time.sleep(0.05)
 page.say("""
 
 
-class Server:
+class HeldServer(Server):
     def __init__(self, folder):
-        self.book, self.folder = SmallBook(folder / "book"), folder
-        self.book.edit("page.say(", HOLD)
-        self.start()
-
-    def start(self, port=0):
-        own = {"FIDELITY_CACHE": "cache", "EXECUTIONS": "executions", "HOME": "home"}
-        self.process = subprocess.Popen(
-            [*COMMAND, "serve", "--no-browser", "--port", str(port)],
-            cwd=self.book.root,
-            env=os.environ | {name: str(self.folder / path) for name, path in own.items()},
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        said = self.process.stdout.readline()
-        found = re.search(r"(http://127\.0\.0\.1:(\d+))/fidelity/\?token=(\w+)", said)
-        self.entry, self.origin, self.port, self.token = found[0], *found.groups()
-
-    def stop(self, how=signal.SIGINT):
-        """Gives the processes that it had started."""
-        family = [each.pid for each in psutil.Process(self.process.pid).children(recursive=True)]
-        self.process.send_signal(how)
-        self.process.communicate(timeout=180)
-        return family
-
-    def ask(self, path, body=None, token=True, **headers):
-        headers |= {"Authorization": f"token {self.token}"} if token else {}
-        data = body and json.dumps(body).encode()
-        request = urllib.request.Request(self.origin + path, data, headers)
-        try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as got:
-                return got.status, got.read().decode(errors="replace")
-        except urllib.error.HTTPError as error:
-            return error.code, error.read().decode()
+        (book := SmallBook(folder / "book")).edit("page.say(", HOLD)
+        super().__init__(book)
 
     def held_kernel(self, label):
         note = self.folder / f"{label}.pid"
@@ -85,7 +52,7 @@ class Server:
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    started = Server(tmp_path_factory.mktemp("served"))
+    started = HeldServer(tmp_path_factory.mktemp("served"))
     yield started
     started.stop()
 

@@ -3,10 +3,10 @@
 import re
 
 import pytest
+from fidelity_lab.book.inputs import declared
 
 from fidelity.errors import UserError
 from fidelity_lab.book.chapters import find_book
-from fidelity_lab.book.inputs import declared
 from fidelity_lab.book.site.validation import checked, problems
 
 BOOK = find_book()

@@ -10,7 +10,21 @@ from peft import get_peft_model_state_dict
 from safetensors.torch import load_file
 
 from fidelity.algorithms.context import ContextModel
-from fidelity_lab.runs import Run, load_checkpoint, read_sweep, resuming, starting_policy, train
+from fidelity_lab.book.rerun import pages
+from fidelity_lab.book.rerun.kept import KeptReruns
+from fidelity_lab.runs import (
+    Run,
+    gather,
+    load_checkpoint,
+    read_sweep,
+    resuming,
+    run_many,
+    starting_policy,
+    train,
+)
+from fidelity_lab.runs.mode import Mode, in_mode
+from fidelity_lab.runs.record.index import Record
+from fidelity_lab.runs.record.making import making
 from fidelity_lab.traces import read_trace
 from support import tiny
 
@@ -87,3 +101,39 @@ def test_a_stored_sweep_opens_with_its_runs_and_its_checkpoint(path):
 @each("warm-up")
 def test_a_stored_warm_up_opens(path):
     assert ContextModel.load(path).regimes == ["baseline", "edi_spike"]
+
+
+@each("record")
+def test_a_stored_record_is_drawn_on_whole_and_can_be_added_to(path, tmp_path, monkeypatch):
+    shutil.copytree(path, tmp_path / "record")
+    monkeypatch.chdir(tmp_path)
+    variants = {name: {"algorithm": name} for name in ("oracle", "ppo")}
+    shared = {"keep": ["updates", "traced"], "steps_per_configuration": 6, "copies": 3}
+    runs = gather(variants, 2, **shared)
+    assert [run.recorded for group in runs.values() for run in group] == [True] * 4
+    (again,) = run_many([runs["oracle"][1].settings])
+    assert again.trace.to_frame().equals(runs["oracle"][1].trace.to_frame())
+    assert [(len(x.updates), len(x.by_step("traced"))) for x in runs["ppo"]] == [(6, 18)] * 2
+    with making(), in_mode(Mode(recording=True)):
+        gather({"oracle": variants["oracle"]}, 3, **shared)
+    after = gather(variants, 2, **shared)
+    assert [x.record for x in after["ppo"]] == [x.record for x in runs["ppo"]]
+
+
+@each("record")
+def test_a_stored_record_of_edited_code_opens_but_stands_for_no_code(path, tmp_path):
+    index = shutil.copytree(path, tmp_path / "record") / "record.json"
+    index.write_text(index.read_text().replace('"checked_with": "', '"checked_with": "0'))
+    record = Record(index.parent)
+    assert [len(record.arm(name)) for name in record.names()] == [2, 2]
+    assert not record.is_current()
+
+
+@each("reruns")
+def test_a_stored_rerun_opens_with_its_outputs_and_its_notebook(path):
+    (rerun,) = (kept := KeptReruns(path)).all()
+    assert (rerun.status, rerun.label) == ("finished", "seeds=7")
+    version = kept.version(rerun)
+    assert version.records()["claim", "few"]["evidence"] == "There are 7."
+    assert 'alt="Empty axes."' in "".join(pages.cells(version))
+    assert "seeds = 7" in kept.notebook(rerun).read_text()

@@ -28,7 +28,7 @@ from fidelity_lab.runs import (
     train,
 )
 from fidelity_lab.runs.models import locate
-from fidelity_lab.store.digests import fingerprint
+from fidelity_lab.store.digests import paths_digest
 from support import tiny
 
 PROMPT = "stage=remedy failure=missing_data priority=low backlog=low"
@@ -165,12 +165,12 @@ def test_loading_a_run_says_what_was_not_restored(algorithm, lost, tmp_path, cap
 def test_a_run_from_a_checkpoint_has_the_policy_and_no_consolidation(tmp_path):
     settings = tiny(algorithm="ppo_ewc", fisher_episodes=4)
     first = train(settings, tmp_path / "first")
-    saved = fingerprint(str(first.folder))
+    saved = paths_digest(first.folder)
     second = train(settings.replace(checkpoint=str(first.folder)), tmp_path / "second")
     assert first.updates["penalty"].iloc[-1] > 0
     assert second.updates["penalty"].iloc[0] == 0
     assert first.updates["mean_value"].iloc[0] == 0 != second.updates["mean_value"].iloc[0]
-    assert fingerprint(str(first.folder)) == saved
+    assert paths_digest(first.folder) == saved
 
 
 def test_a_model_without_adapters_is_saved_whole_and_trains_on(tmp_path):

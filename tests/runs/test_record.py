@@ -1,27 +1,24 @@
 """Making a small record, drawing from it, and noticing when it has gone stale."""
 
 import json
-import os
-import shutil
+import time
 import warnings
 
+import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 import pytest
 
-from fidelity.algorithms import ewc, her, ppo
-from fidelity.errors import UserError
-from fidelity.policy import imitation, language_policy
-from fidelity.tasks.tickets import TicketWorld
-from fidelity_lab.places import LIBRARY, WORKBENCH, packaged_root
-from fidelity_lab.runs import gather, gathering, run_many, whole_runs
+from fidelity.errors import UserError, WorkFailed
+from fidelity_lab.places import packaged_record
+from fidelity_lab.runs import gather, run_many
+from fidelity_lab.runs.backends import local
 from fidelity_lab.runs.estimates import estimate
 from fidelity_lab.runs.gathering import seeded
-from fidelity_lab.runs.record import filling, probes, staleness
-from fidelity_lab.runs.record.arms import Arm, long_probed
-from fidelity_lab.runs.record.index import FRESH, arm_files
-from fidelity_lab.runs.record.making import check, making
-from support import fidelity
+from fidelity_lab.runs.mode import Mode, in_mode
+from fidelity_lab.runs.record.accepting import accept
+from fidelity_lab.runs.record.arms import RecordedRun
+from fidelity_lab.runs.record.index import Record
+from fidelity_lab.runs.record.making import making
 
 pytestmark = pytest.mark.xdist_group("record")
 SMALL = {"steps_per_configuration": 4, "copies": 9}
@@ -35,8 +32,8 @@ def empty_record(folder):
     (folder / "record" / "record.json").write_text('{"format": 1}')
 
 
-def record(variants, seeds=2, whole=False, fresh=False, **options):
-    with making(whole, fresh, None):
+def record(variants, seeds=2, fresh=False, **options):
+    with making(), in_mode(Mode(time.time() * fresh, recording=True)):
         return gather(variants, recorded=seeds, **SMALL | options)
 
 
@@ -56,16 +53,6 @@ def learnt(tmp_path_factory):
         patch.chdir(folder)
         record(LEARNERS, seeds=1, keep=KEEP)
     return folder
-
-
-@pytest.fixture
-def probing_anew():
-    """The probes remember what they have found, since a process's library does not change."""
-    for each in (probes._worlds, probes._start):
-        each.cache_clear()
-    yield
-    for each in (probes._worlds, probes._start):
-        each.cache_clear()
 
 
 def sources(runs):
@@ -102,8 +89,8 @@ def test_a_comparison_is_all_recorded_or_all_trained_on_three_seeds(here, monkey
     capsys.readouterr()
     assert asked(steps_per_configuration=5) == [False] * 3
     assert capsys.readouterr().err.startswith("Training 6 runs: under a minute.\n")
-    monkeypatch.setenv(FRESH, "1")
-    assert asked() == [False] * 3
+    with in_mode(Mode(fresh_since=time.time())):
+        assert asked() == [False] * 3
 
 
 def test_seeds_take_three_starts_in_turn_and_one_world_has_one_spelling():
@@ -113,12 +100,6 @@ def test_seeds_take_three_starts_in_turn_and_one_world_has_one_spelling():
     assert spelt == seeded({"delayed_share": 0.3}, 0)
 
 
-def test_whole_runs_are_trained_on_seeds_that_the_record_lacks(here):
-    fresh = whole_runs(record(SCRIPTS)["teacher"], 2)
-    assert [(run.settings.seed, len(run.outcomes)) for run in fresh] == [(120, 108), (121, 108)]
-    assert whole_runs(fresh, 1) == fresh
-
-
 def test_the_estimate_grows_with_the_work_and_is_not_made_up_for_another_model():
     # One job: 30 runs of 360 steps at 0.035 s a step, and 20 s for each of three starts.
     assert estimate([seeded({}, seed) for seed in range(30)]) == "about 10 minutes"
@@ -126,38 +107,30 @@ def test_the_estimate_grows_with_the_work_and_is_not_made_up_for_another_model()
 
 
 def test_a_stopped_make_keeps_its_runs_and_the_next_makes_only_the_rest(here, monkeypatch):
-    written, write = [], Arm.write
+    written, write = [], Record.write_arm
 
-    def stop_at_the_third(arm):
+    def stop_at_the_third(*given):
         if len(written) == 2:
             written.append(None)
             raise KeyboardInterrupt
-        written.append(write(arm))
+        written.append(write(*given))
 
-    monkeypatch.setattr(Arm, "write", stop_at_the_third)
+    monkeypatch.setattr(Record, "write_arm", stop_at_the_third)
     with pytest.raises(KeyboardInterrupt):
         record(SCRIPTS, seeds=3)
-    assert sum(len(Arm(path).runs) for path in arm_files(here)) == 2
+    assert sum(len(Record(here).arm(name)) for name in Record(here).names()) == 2
     assert sources(record(SCRIPTS, seeds=3)) == dict.fromkeys(SCRIPTS, [True] * 3)
     assert len(written) == 3 + 4
 
 
-def test_a_new_measure_is_added_and_fresh_replaces_every_run(here, monkeypatch):
+def test_a_new_measure_is_added_and_fresh_takes_no_run_from_the_cache(here, monkeypatch):
     record(SCRIPTS, keep=["traced"])
+    trained, train = [], local.train
+    monkeypatch.setattr(local, "train", lambda *given: trained.append(train(*given)))
     (run, _) = record(SCRIPTS, keep=["parsed"])["oracle"]
-    assert sorted(run.kept) == ["parsed", "traced"]
-    monkeypatch.setattr(filling, "now", lambda: "2999")
-    monkeypatch.setattr("fidelity_lab.runs.record.making.now", lambda: "2999")
-    assert {x.record["recorded"] for x in record(SCRIPTS, fresh=True)["teacher"]} == {"2999"}
-
-
-def test_arms_that_no_chapter_uses_are_set_aside_only_after_the_whole_book(here):
-    record(SCRIPTS)
-    record({"oracle": SCRIPTS["oracle"]})
-    assert len(arm_files(here)) == 2
-    record({"oracle": SCRIPTS["oracle"]}, whole=True)
-    assert [path.name.split("-")[1] for path in arm_files(here)] == ["oracle"]
-    assert [path.name.split("-")[1] for path in (here / ".outdated").iterdir()] == ["teacher"]
+    assert sorted(run.kept) == ["parsed", "traced"] and trained == []
+    (again, _) = record(SCRIPTS, fresh=True)["oracle"]
+    assert len(trained) == 4 and again.record["recorded"] > run.record["recorded"]
 
 
 def test_a_folder_of_the_users_is_not_taken_for_a_record(tmp_path, monkeypatch):
@@ -168,113 +141,66 @@ def test_a_folder_of_the_users_is_not_taken_for_a_record(tmp_path, monkeypatch):
         record(SCRIPTS)
 
 
-def test_a_damaged_or_newer_file_is_named(here):
+def test_one_flipped_bit_anywhere_in_a_file_is_refused_by_name(here):
     record(SCRIPTS)
-    path, other = arm_files(here)
-    raw = bytearray(path.read_bytes())
-    raw[300:310] = bytes(10)
-    path.write_bytes(raw)
-    with pytest.raises(UserError, match=f"{path.name} is damaged"):
-        Arm(path)
-    table = pq.read_table(other)
-    pq.write_table(table.replace_schema_metadata({"fidelity": '{"format": 2}'}), other)
-    with pytest.raises(UserError, match="newer Fidelity"):
-        Arm(other)
-
-
-def pays_more(step):
-    def changed(self, action):
-        seen, reward, *rest = step(self, action)
-        return seen, reward + 0.001 * (self.clock == 11), *rest
-
-    return changed
-
-
-def colder(draw):
-    def changed(predict, *rest):
-        return draw(lambda *given: (2 * predict(*given)[0], None), *rest)
-
-    return changed
+    path = (opened := Record(here)).path(name := opened.names()[0])
+    whole = path.read_bytes()
+    for bit in np.random.default_rng(0).integers(8 * len(whole), size=600):
+        raw = bytearray(whole)
+        raw[bit // 8] ^= 1 << bit % 8
+        path.write_bytes(raw)
+        with pytest.raises(UserError, match=f"{path.name} is damaged"):
+            opened.arm(name)
 
 
 @pytest.mark.parametrize(
-    ("place", "name", "change", "named", "arms"),
-    [
-        (ppo, "whiten", lambda old: lambda x: 1.1 * old(x), "the update log's", 2),
-        (her, "relabel", lambda old: lambda row, _: row, "mean_reward", 1),
-        (ewc, "SOLVED_SHARE", lambda old: 0.8, "the update log's", 1),
-        (imitation, "PREFIXED_SHARE", lambda old: 0.45, "the teacher's lessons", 2),
-        (language_policy, "draw_tokens", colder, "the policy's samples", 2),
-        (TicketWorld, "step", pays_more, "the worlds' rewards", 2),
-    ],
-    ids=lambda x: x if isinstance(x, str) and " " not in x else "",
+    ("index", "message"), [('{"format": 3}', "newer Fidelity"), ('{"format": 2}', "is damaged")]
 )
-def test_a_change_of_behaviour_is_named_in_the_arms_that_it_touches(
-    learnt, monkeypatch, probing_anew, place, name, change, named, arms
-):
-    monkeypatch.setattr(place, name, change(getattr(place, name)))
-    found = check(learnt / "record")
-    assert sum(map(len, found.values())) == arms
-    assert all(named in differing for differing in found)
+def test_a_newer_or_damaged_index_is_named(here, index, message):
+    (here / "record.json").write_text(index)
+    with pytest.raises(UserError, match=f"record.json .*{message}"):
+        Record(here)
 
 
-def test_probes_do_not_depend_on_which_run_of_an_arm_came_first(probing_anew):
-    first, later = (seeded(LEARNERS["ppo_her"] | SMALL, seed) for seed in (0, 5))
-    assert staleness.take_probes(first, []) == staleness.take_probes(later, [])
+def made_by_other_code(folder):
+    (stale := Record(folder)).index.fingerprints = ["other"]
+    stale.write_index()
 
 
-def test_a_difference_in_plain_ppos_longer_probe_voids_every_learner():
-    folder = packaged_root() / "record"
-    (plain, _) = long_probed("ppo")
-    for arm in map(Arm, arm_files(folder)):
-        found = staleness.stale_in(arm, lambda each: ["x"] * (each.path.stem == plain))
-        assert bool(found) == arm.example.settings.algorithm.startswith("ppo")
-
-
-def test_a_changed_default_is_a_difference(learnt):
-    arm = Arm(arm_files(learnt / "record")[0])
-    arm.example.record["settings"]["clip"] = 0.3
-    assert staleness.what_differs(arm) == ["the default of clip"]
-
-
-def test_a_stale_arm_is_never_shown_and_make_replaces_it(here, monkeypatch, probing_anew, capsys):
+def test_under_other_code_it_is_never_shown_and_make_sets_it_aside_whole(here, capsys):
     record(SCRIPTS)
-    arm = Arm(arm_files(here)[0])
-    for trial in arm.probes:
-        trial["the worlds' rewards"] = "1"
-    arm.probed_with = "other code"
-    arm.write()
+    names = Record(here).names()
+    made_by_other_code(here)
     assert sources(gather(SCRIPTS, recorded=2, **SMALL)) == dict.fromkeys(SCRIPTS, [False] * 3)
-    assert "no longer behaves as it did for the record, in the worlds'" in capsys.readouterr().err
+    assert "The record stands for other code" in capsys.readouterr().err
+    assert sources(record(SCRIPTS)) == dict.fromkeys(SCRIPTS, [True] * 2)
+    aside = Record(here / ".outdated" / "other")
+    assert [len(aside.arm(name)) for name in names] == [2, 2]
+
+
+def test_a_changed_default_is_not_accepted(here):
     record(SCRIPTS)
-    assert check(here) == {}
-    assert (here / ".outdated" / arm.path.name).exists()
+    name = (opened := Record(here)).names()[0]
+    run = opened.arm(name)[0]
+    then = run.record | {"settings": run.record["settings"] | {"clip": 0.3}}
+    opened.write_arm(name, {0: RecordedRun(run.row | {"run": json.dumps(then)})})
+    made_by_other_code(here)
+    with pytest.raises(WorkFailed, match=r"The default of clip is no longer 0\.3"):
+        accept(here)
 
 
-def test_the_command_passes_new_words_on_another_processor_and_fails_new_behaviour(
-    learnt, tmp_path
-):
-    source = shutil.copytree(LIBRARY, tmp_path / "fidelity") / "algorithms" / "ppo.py"
-    other = {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(WORKBENCH.parent)])}
-    other |= {"ATEN_CPU_CAPABILITY": "default", "MKL_CBWR": "COMPATIBLE"}  # other kernels
-    text = source.read_text()
-    source.write_text("# A comment.\n" + text.replace("The gate found no", "The gate saw no"))
-    passed = fidelity("record", "check", cwd=learnt, **other)
-    assert (passed.returncode, passed.stdout.count("all 2 arms")) == (0, 1), passed.stderr
-    source.write_text(text.replace("loss = -objective +", "loss = -0.9 * objective +"))
-    failed = fidelity("record", "check", cwd=learnt, **other)
-    assert failed.returncode == 1
-    assert "Differs: the update log's" in failed.stdout
-    assert "with algorithm=ppo_ewc" in failed.stdout
+def test_old_code_that_the_record_does_not_stand_for_is_refused(here, tmp_path):
+    record(SCRIPTS)
+    made_by_other_code(here)
+    with pytest.raises(UserError, match="Found no code"):
+        accept(here, old=packaged_record().parent)
 
 
-def test_the_books_record_is_small_and_says_what_made_each_run():
-    folder = packaged_root() / "record"
-    assert 0 < sum(path.stat().st_size for path in arm_files(folder)) < 15e6
-    assert json.loads((folder / "record.json").read_text())["format"] == 1
-    for arm in map(Arm, arm_files(folder)):
-        assert len(arm.probes) == 2
-        for run in arm.runs.values():
-            assert len(run.record["commit"]) == 40
-            assert run.record["processor"] and run.record["packages"]["torch"]
-            assert run.settings.seed not in gathering.NEW_SEEDS
+def test_the_books_record_is_current_and_small_and_says_what_made_each_run():
+    ours = Record(packaged_record())
+    assert ours.is_current(), "Run `fidelity record accept`."
+    assert 0 < sum(ours.path(name).stat().st_size for name in ours.names()) < 15e6
+    for run in (run for name in ours.names() for run in ours.arm(name).values()):
+        assert len(run.record["commit"]) == 40
+        assert run.record["processor"] and run.record["packages"]["torch"]
+        assert not 120 <= run.settings.seed < 2000  # which chapters train on, as new seeds

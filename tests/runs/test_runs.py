@@ -8,8 +8,9 @@ import pytest
 
 from fidelity.errors import UserError
 from fidelity_lab.runs import Run, run_many, supervised_start, train
-from fidelity_lab.runs.inputs import order, run_key
-from fidelity_lab.store import digests as keys
+from fidelity_lab.places import LIBRARY
+from fidelity_lab.runs.request import request
+from fidelity_lab.store.fingerprints import package_versions
 from support import fidelity, refused, tiny
 
 
@@ -84,11 +85,14 @@ def test_a_mistake_is_refused_before_a_folder_is_made(tmp_path, words, phrase):
 
 def test_unseeded_replay_is_never_looked_up():
     unseeded, seeded = tiny(algorithm="ppo_her"), tiny(algorithm="ppo_her", replay_seed=0)
-    assert order(unseeded).entry != order(unseeded).entry
-    assert order(seeded).entry == order(seeded).entry
+    assert request(unseeded).entry != request(unseeded).entry
+    assert request(seeded).entry == request(seeded).entry
 
 
-def test_the_key_follows_settings_files_classes_and_versions(tmp_path, monkeypatch):
+def test_the_fingerprint_follows_settings_files_classes_and_versions(tmp_path, monkeypatch):
+    def run_key(settings):
+        return request(settings).fingerprint.digest
+
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path[:])
     files = {
@@ -103,15 +107,19 @@ def test_the_key_follows_settings_files_classes_and_versions(tmp_path, monkeypat
     seen = [run_key(settings), run_key(settings.replace(lam=0.5))]
     assert run_key(settings) == seen[0]
     for name, text in files.items():
-        (tmp_path / name).write_text(text + "# edited\n")
+        (tmp_path / name).write_text(text + "# A comment.\n")
+        assert run_key(settings) == seen[0]
+    edits = ["1}", "2}"], ["baseline", "edi_spike"], ["*", "TicketWorld"], ["", "NEW = 1"]
+    for (name, text), edit in zip(files.items(), edits, strict=True):
+        (tmp_path / name).write_text(text.replace(*edit))
         seen.append(run_key(settings))
-    monkeypatch.setitem(keys.package_versions(), "torch", "0")
+    monkeypatch.setitem(package_versions(), "torch", "0")
     seen.append(run_key(settings))
     assert len(set(seen)) == len(seen)
 
 
 def test_an_edit_to_the_library_reaches_a_cached_run(tmp_path):
-    library = shutil.copytree(keys.LIBRARY, tmp_path / "fidelity")
+    library = shutil.copytree(LIBRARY, tmp_path / "fidelity")
     code = (
         "from fidelity_lab.runs import run_variants\n"
         "runs = run_variants({'': {'algorithm': 'oracle'}}, 1, steps_per_configuration=3)\n"

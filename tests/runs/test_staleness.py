@@ -1,15 +1,12 @@
 """The cache never serves a number that the inputs, as they are now, would not give."""
 
-import shutil
-import subprocess
 import sys
 
 import pytest
 
 from fidelity.errors import UserError
-from fidelity_lab.places import WORKBENCH
 from fidelity_lab.runs import read_sweep, run_many, supervised_start, sweep, train
-from fidelity_lab.runs.backends import executors
+from fidelity_lab.runs.backends import executors, local
 from support import interrupt_after, tiny
 
 OUTSIDE = '''
@@ -71,7 +68,7 @@ def test_a_file_edited_and_restored_in_mid_run_is_noticed(tmp_path, monkeypatch)
 
     settings = tiny(algorithm="oracle", reward=str(reward))
     with monkeypatch.context() as patch:
-        patch.setattr(executors, "train", under_another_weight)
+        patch.setattr(local, "train", under_another_weight)
         with pytest.raises(UserError, match="the result was not kept"):
             run_many([settings])
     assert run_many([settings])[0].trace.rewards.mean() == pytest.approx(1 / 3)
@@ -89,6 +86,7 @@ def test_a_module_edited_after_this_process_loaded_it_is_read_again(own_module):
     fixed = (
         OUTSIDE.replace('float(pathlib.Path("pay").read_text())', "PAY") + "    replays = True\n"
     )
+    fixed = fixed.replace('open("actions", "a")', "open(__import__('os').devnull, 'a')")
     for pay in (1, 90):
         own_module("fixed_till", f"{fixed}PAY = {pay}\n")
         settings = tiny(algorithm="teacher", environment="fixed_till:Till")
@@ -115,18 +113,39 @@ def test_resuming_never_sends_an_outside_environment_its_past_actions(
     assert "New worlds took over at step 9" in capsys.readouterr().err
 
 
-def test_rewording_a_message_in_the_workbench_retrains_nothing(tmp_path):
-    workbench = shutil.copytree(WORKBENCH, tmp_path / "fidelity_lab")
-    loop = workbench / "runs" / "loop.py"
-    loop.write_text(loop.read_text().replace("Wait for it.", "Let it finish."))
-    code = (
-        "import fidelity_lab.runs as runs; from fidelity.settings import Settings\n"
-        "print(runs.__file__, runs.run_many([Settings(algorithm='oracle', copies=1)])[0].folder)"
+@pytest.mark.parametrize(
+    ("reading", "name", "content"),
+    [
+        ("from helpers.odds import PAY", "helpers/odds.py", "PAY = {}"),
+        (
+            "PAY = __import__('importlib').import_module('helpers.odds').PAY",
+            "helpers/odds.py",
+            "PAY = {}",
+        ),
+        ("PAY = float(pathlib.Path('helpers', 'odds.txt').read_text())", "helpers/odds.txt", "{}"),
+    ],
+    ids=["an import", "an import by name", "a data file"],
+)
+def test_what_a_readers_module_imports_or_names_is_followed_in_a_sweep(
+    own_module, reading, name, content
+):
+    source = OUTSIDE.replace('float(pathlib.Path("pay").read_text())', "PAY")
+    source = source.replace('open("actions", "a")', "open(__import__('os').devnull, 'a')")
+    folder = own_module(
+        module := f"till_{len(reading)}", f"{source}    replays = True\n{reading}\n"
     )
-    source, folder = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).split()
-    (run,) = run_many([tiny(algorithm="oracle", copies=1, steps_per_configuration=120)])
-    assert source.decode().startswith(str(workbench))
-    assert folder.decode() == str(run.folder)
+    (folder / "helpers").mkdir()
+
+    def swept(pay, out):
+        (folder / name).write_text(content.format(pay))
+        made = sweep([tiny(algorithm="teacher", environment=f"{module}:Till")], out).made
+        return made, set(read_sweep(out)[0].trace.rewards)
+
+    try:
+        assert [swept(1, "a"), swept(1, "a"), swept(20, "a")] == [(1, {1}), (0, {1}), (1, {20})]
+    finally:
+        for imported in ("helpers", "helpers.odds"):
+            sys.modules.pop(imported, None)
 
 
 SHOP = """

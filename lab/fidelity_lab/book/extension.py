@@ -10,6 +10,7 @@ from typing import Any
 
 from docutils import nodes
 from nbformat import NotebookNode
+from sphinx import addnodes
 
 from fidelity_lab.book.chapters import Book
 from fidelity_lab.book.site import search
@@ -91,10 +92,7 @@ def _after_reading(app: Any, tree: Any) -> None:
 def _outline(tree: nodes.document) -> Iterator[Any]:
     """What other pages can link to, number or quote: its targets, titles, contents and sources."""
     for node in tree.findall(nodes.Element):
-        if (
-            isinstance(node, nodes.Titular | nodes.caption | nodes.term)
-            or node.tagname == "toctree"
-        ):
+        if isinstance(node, nodes.Titular | nodes.caption | nodes.term | addnodes.toctree):
             yield node.pformat()
         elif node["ids"] or node["names"] or node.get("refdomain") == "cite":
             yield node.tagname, node["ids"], node["names"], node.get("reftarget")

@@ -2,12 +2,13 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
 from fidelity.errors import UserError
-from fidelity_lab.store import cache
-from fidelity_lab.store import digests as keys
+from fidelity_lab.store import cache, fingerprints
+from fidelity_lab.store.digests import folder_digests
 
 
 @pytest.fixture(autouse=True)
@@ -45,6 +46,16 @@ def test_a_damaged_entry_is_made_again(damage):
     assert make.calls == 2
 
 
+def test_an_entry_that_was_begun_too_early_is_made_again_once():
+    make = Maker()
+    cache.cached("a/key", make)
+    since = time.time()
+    assert cache.lookup("a/key", since) is None
+    for _ in range(2):
+        cache.cached("a/key", make, since=since)
+    assert make.calls == 2
+
+
 def test_a_failure_leaves_no_entry():
     def fail(folder):
         (folder / "half").write_text("")
@@ -59,7 +70,7 @@ def test_a_killed_maker_blocks_nobody():
     die = "lambda folder: ((folder / 'half').touch(), os._exit(9))"
     code = f"import os; from fidelity_lab.store.cache import cached; cached('a/key', {die})"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 9
-    assert keys.folder_digests(cache.cached("a/key", Maker())).keys() == {"answer"}
+    assert folder_digests(cache.cached("a/key", Maker())).keys() == {"answer"}
 
 
 def test_two_askers_at_once_share_one_making():
@@ -81,6 +92,6 @@ def test_two_askers_at_once_share_one_making():
 
 
 def test_code_edited_after_import_is_never_cached_under_the_new_key(monkeypatch):
-    monkeypatch.setattr(keys, "training_source", lambda: "edited")
+    monkeypatch.setattr("fidelity.IMPORTED_AT", 0)
     with pytest.raises(UserError, match="Restart"):
-        keys.training_code()
+        fingerprints.training_code()

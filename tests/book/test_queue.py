@@ -1,4 +1,4 @@
-"""What makes a build quick must never make it wrong: forked kernels, receipts and the record."""
+"""The queue of chapters: its order, its kernels, and the modes that it hands them."""
 
 import json
 import signal
@@ -10,28 +10,24 @@ import pytest
 
 from fidelity.errors import WorkFailed
 from fidelity_lab.book.chapters import find_book
-from fidelity_lab.book.site import build
-from fidelity_lab.book.site import forkserver as nursery
+from fidelity_lab.book.site import forkserver
 from fidelity_lab.book.site.edition import Edition
-from fidelity_lab.book.site.execution import execute
+from fidelity_lab.book.site.queue import Queue
+from fidelity_lab.runs.mode import Mode
 from support import has_ended, refused, wait_until
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="kernels are forked only on Linux")
 EFFECT = """\
 from fidelity_lab.book import page
 from fidelity_lab.runs import gather
-INPUTS = []
 variants = {name: {"algorithm": name} for name in ("oracle", "random")}
 runs = gather(variants, seeds, recorded=4, steps_per_configuration=9, copies=9)
 page.effect("skill", "The oracle", runs["oracle"], runs["random"])"""
 
 
 def three_chapters(book, code):
-    book.use_cell(f"INPUTS = []\n{code}")
-    for name in ("second", "third"):
-        (book.root / "chapters" / f"{name}.py").write_text(book.chapter.read_text())
-        with (book.root / "_toc.yml").open("a") as toc:
-            toc.write(f"  - file: chapters/{name}\n")
+    book.use_cell(code)
+    book.copy_chapter("second", "third")
 
 
 @on_linux
@@ -54,17 +50,17 @@ def test_forked_kernels_share_imports_and_nothing_else(book, monkeypatch):
 
 @on_linux
 def test_a_forked_kernel_that_dies_is_reported(book, monkeypatch):
-    monkeypatch.setattr(nursery, "SLOW_IMPORTS", ())
+    monkeypatch.setattr(forkserver, "SLOW_IMPORTS", ())
     book.use_cell("os._exit(1)")
-    with nursery.nursery(1) as ready, pytest.raises(WorkFailed, match="kernel of sums died"):
-        execute(find_book().chapter("sums"), {}, ready)
+    with Queue(ahead=True) as queue, pytest.raises(WorkFailed, match="kernel of sums died"):
+        queue.submit(find_book().chapter("sums"), {}, Mode()).result()
 
 
 @on_linux
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_nothing_outlives_a_build_that_is_stopped(book, stop):
     three_chapters(book, "__import__('time').sleep(600)")
-    light = "from fidelity_lab.book import nursery; nursery.SLOW_IMPORTS = ()"
+    light = "from fidelity_lab.book.site import forkserver; forkserver.SLOW_IMPORTS = ()"
     words = [sys.executable, "-c", f"{light}; from fidelity_lab.cli import main; main()"]
     words += ["build", "--jobs", "2"]
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as command:
@@ -72,44 +68,26 @@ def test_nothing_outlives_a_build_that_is_stopped(book, stop):
         children = [child.pid for child in psutil.Process(command.pid).children(recursive=True)]
         command.send_signal(stop)
         assert "Traceback" not in command.communicate()[1]
-    assert len(children) >= 5
+    assert len(children) >= 3
     wait_until(lambda: all(map(has_ended, children)))
 
 
-def test_a_build_is_skipped_only_if_nothing_that_it_reads_or_wrote_has_changed(
-    book, fidelity, monkeypatch, tmp_path
-):
-    data, included = tmp_path / "data.txt", tmp_path / "included.txt"
-    for path in (data, included):
-        path.write_text("one")
-    book.use_cell("INPUTS = []", f"source: str = {str(data)!r}")
-    with book.chapter.open("a") as chapter:
-        chapter.write("\n# %% [markdown]\n# ```{literalinclude} ../../included.txt\n# ```\n")
-    first = fidelity("build")
-    assert first.returncode == 0, first.stderr
-
-    def stop(*given):
-        raise WorkFailed("It builds.")
-
-    def builds(*flags):
-        return "It builds." in fidelity("build", *flags).stderr
-
-    real = build.build
-    monkeypatch.setattr(build, "build", stop)
-    assert fidelity("build").stdout == first.stdout.replace("1 executed, 0", "0 executed, 1")
-    assert [builds(flag) for flag in ("--quick", "--fresh", "--student")] == [True] * 3
-    page = book.html / "chapters" / "sums.html"
-    page.rename(tmp_path / "aside")
-    assert builds()
-    (tmp_path / "aside").rename(page)
-    assert not builds()
-    for path in (data, included, book.root / "book" / "_static" / "fidelity.css"):
-        path.write_text("two")
-        assert builds(), path
-        with monkeypatch.context() as patch:
-            patch.setattr(build, "build", real)
-            assert fidelity("build").returncode == 0
-        assert not builds()
+def test_an_urgent_job_does_not_wait_and_a_waiting_one_can_be_put_next_or_stopped(book):
+    hold = "while wait and not os.path.exists('go'): __import__('time').sleep(0.02)"
+    book.use_cell(hold, "wait: bool = False\nn: int = 0")
+    chapter, order = find_book().chapter("sums"), []
+    with Queue(at_once=1) as queue:
+        asked = [{"wait": True}, {"n": 1}, {"n": 2}, {"n": 3}]
+        _, last, stopped, chosen = jobs = [queue.submit(chapter, x, Mode()) for x in asked]
+        queue.submit(chapter, {"n": 4}, Mode(), urgent=True).result()
+        assert not any(job.done() for job in jobs)
+        stopped.stop()
+        queue.put_next(chosen)
+        for job in (last, chosen):
+            job.add_done_callback(order.append)
+        (book.root / "go").touch()
+        wait_until(lambda: len(order) == 2)
+    assert order == [chosen, last] and len(book.executions) == 4
 
 
 def test_a_books_own_record_is_made_drawn_on_and_ignored(book, fidelity):
@@ -121,8 +99,13 @@ def test_a_books_own_record_is_made_drawn_on_and_ignored(book, fidelity):
     book.use_cell(EFFECT, "seeds: int | None = None")
     (book.root / "record").mkdir()
     (book.root / "record" / "record.json").write_text('{"format": 1}')
+    book.edit('"random")}', '"random", "teacher")}')
+    assert fidelity("record", "make").returncode == 0
+    book.edit('"random", "teacher")}', '"random")}')
     made = fidelity("record", "make")
     assert made.returncode == 0, made.stderr
+    (unused,) = (book.root / "record" / ".outdated").rglob("*.parquet")
+    assert "teacher" in unused.name
     recorded = finding()
     assert "4 seeds from the record" in book.page
     assert recorded["low"] < recorded["mean"] < recorded["high"]
