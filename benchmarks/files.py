@@ -1,6 +1,7 @@
 """Time and peak memory of `fidelity score --json`, on files at its limits and past them.
 
 Name some to run only those: `files.py rows jsonl`. Each file takes up to 500 MB of scratch space.
+`files.py million` also times a default `fidelity train`, which is the yardstick for that file.
 """
 
 import gzip
@@ -13,7 +14,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
+FIDELITY = [sys.executable, "-m", "fidelity"]
 ROWS = 10_000_000
 
 
@@ -23,12 +26,22 @@ def rewards(count: int) -> Iterator[tuple[int, str]]:
 
 
 def write(path: Path, start: str, rows: Iterable[str], end: str = "") -> None:
-    with path.open("w") as file:
+    with path.open("w", encoding="utf-8") as file:
         file.writelines(itertools.chain([start], rows, [end]))
+
+
+def million(path: Path) -> None:
+    lines = (f"{n},configuration_no_{n // 250_000},{r}\n" for n, r in rewards(1_000_000))
+    write(path, "step,configuration,reward\n", lines)
 
 
 def rows(path: Path) -> None:
     lines = (f"{n},configuration_no_{n * 4 // ROWS},{r}\n" for n, r in rewards(ROWS))
+    write(path, "step,configuration,reward\n", lines)
+
+
+def ragged(path: Path) -> None:
+    lines = (f"{n},configuration_🔥_{n * 4 // ROWS},{r},\n" for n, r in rewards(ROWS))
     write(path, "step,configuration,reward\n", lines)
 
 
@@ -96,12 +109,14 @@ def long_label(path: Path) -> None:
 
 
 def long_list(path: Path) -> None:
-    with gzip.open(path, "wt", compresslevel=1) as file:
+    with gzip.open(path, "wt", compresslevel=1, encoding="utf-8") as file:
         file.writelines(["[", *['{"task":"a","r":1},' * 1_000_000] * 24, '{"task":"a","r":1}]'])
 
 
 FILES: dict[Callable[[Path], None], str] = {
+    million: "CSV, 1,000,000 rows",
     rows: "CSV, 10,000,000 rows",
+    ragged: "CSV, 10,000,000 rows with an emoji and a comma too many",
     jsonl: "JSON Lines, 10,000,000 rows",
     json_list: "JSON list, 10,000,000 rows",
     json_object: "JSON object round a list, 12,000,000 values",
@@ -116,22 +131,44 @@ FILES: dict[Callable[[Path], None], str] = {
 }
 
 
-def measure(label: str, path: Path) -> None:
-    with tempfile.TemporaryFile("w+") as notes:
+class Usage(NamedTuple):
+    refused: bool
+    seconds: float
+    cpu_seconds: float
+    gigabytes: float
+
+
+def usage_of(*words: str | Path) -> Usage:
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as notes:
         started = time.perf_counter()
-        words = [sys.executable, "-m", "fidelity", "score", path, "--json"]
-        command = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=notes)
+        command = subprocess.Popen([*FIDELITY, *words], stdout=subprocess.DEVNULL, stderr=notes)
         _, status, usage = os.wait4(command.pid, 0)
         seconds = time.perf_counter() - started
         notes.seek(0)
         said = notes.read()
     if status and "over the limit" not in said:
-        sys.exit(f"{label} failed: {said}")
+        sys.exit(f"fidelity {words[0]} failed: {said}")
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Usage(bool(status), seconds, usage.ru_utime + usage.ru_stime, peak / 1e9)
+
+
+def measure(label: str, path: Path) -> Usage:
+    used = usage_of("score", path, "--json")
     print(
-        f"{label} ({path.stat().st_size / 1e6:.3g} MB): {'refused' if status else 'scored'} in "
-        f"{seconds:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU, {peak / 1e9:.2f} GB.",
+        f"{label} ({path.stat().st_size / 1e6:.3g} MB): {'refused' if used.refused else 'scored'} "
+        f"in {used.seconds:.1f} s, {used.cpu_seconds:.1f} s of CPU, {used.gigabytes:.2f} GB.",
         flush=True,
+    )
+    return used
+
+
+def compare_with_training(scoring: Usage, scratch: Path) -> None:
+    os.environ["FIDELITY_CACHE"] = str(scratch / "cache")
+    usage_of("train", "--out", scratch / "first")  # which also makes the supervised start
+    training = usage_of("train", "--out", scratch / "second").cpu_seconds
+    share = scoring.cpu_seconds / training
+    print(
+        f"That is {share:.2f} of a default train, which took {training:.1f} s of CPU.", flush=True
     )
 
 
@@ -141,7 +178,9 @@ def main() -> None:
         for make, label in FILES.items():
             if make.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 writer.submit(make, Path(scratch, "trace")).result()
-                measure(label, Path(scratch, "trace"))
+                used = measure(label, Path(scratch, "trace"))
+                if make is million:
+                    compare_with_training(used, Path(scratch))
 
 
 if __name__ == "__main__":

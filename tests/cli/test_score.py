@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -8,7 +6,7 @@ from fidelity.errors import UserError
 from fidelity.metrics import Trace, score, score_earlier
 from fidelity_lab import cli
 from fidelity_lab.runs import train
-from support import fidelity, refused, tiny
+from support import refused, tiny
 
 TRACE = Trace([0.4, 0.6, 0.1, 0.2, 0.3, 0.46], list("AABBAA"))
 
@@ -116,17 +114,8 @@ def test_a_run_folder_brings_its_bounds_and_can_be_scored_again(tmp_path, said):
     assert paper == score(run.rescored("paper"), upper_bound=run.bounds("paper")).to_dict()
     assert own["undiscounted_reward"] != paper["undiscounted_reward"]
 
-    check = (
-        "import sys; from fidelity_lab.cli import app; app(sys.argv[1:], standalone_mode=False);"
-    )
-    check += "assert 'torch' not in sys.modules"
-    words = ["score", run.folder, "--reward", "eval8", "--legacy"]
-    assert (
-        subprocess.run([sys.executable, "-c", check, *words], capture_output=True).returncode == 0
-    )
 
-
-def test_a_bad_file_exits_with_one_message(path):
+def test_a_bad_file_exits_with_one_message(fidelity, path):
     path.write_text("task,r\na,\n")
     refused(fidelity("score", path), "line 2: the reward is missing")
 

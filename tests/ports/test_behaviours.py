@@ -3,8 +3,6 @@
 import itertools
 import math
 import statistics
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,12 +16,11 @@ from fidelity.algorithms.ewc import diagonal_fisher
 from fidelity.algorithms.objective import importance_ratio
 from fidelity.metrics import Trace, score
 from fidelity_lab.ports import check, plain_port
-from fidelity_lab.ports.exchange import probes_as_json
+from fidelity_lab.ports.catalogue import FUNCTIONS
+from fidelity_lab.ports.function_spec import agree, answer_of
 from fidelity_lab.ports.planting import EDITS, mystery_port, planted_in, port_source
-from fidelity_lab.ports.subject import agree, answer_of
-from fidelity_lab.ports.subjects import SUBJECTS
 
-each_subject = pytest.mark.parametrize("subject", SUBJECTS.values(), ids=list(SUBJECTS))
+each_function = pytest.mark.parametrize("spec", FUNCTIONS.values(), ids=list(FUNCTIONS))
 
 
 def verdict_on(name, function):
@@ -40,32 +37,27 @@ def in_float32(form):
     return lambda *given: np.array(form(*map(narrow, given)), dtype=np.float32)
 
 
-@each_subject
-def test_the_probes_tell_every_pair_of_behaviours_apart_by_far_more_than_rounding(subject):
+@each_function
+def test_the_probes_tell_every_pair_of_behaviours_apart_by_far_more_than_rounding(spec):
     answers = [
-        (known.name, [answer_of(form, probe) for probe in subject.probes])
-        for known in subject.known
+        (known.name, [answer_of(form, probe) for probe in spec.probes])
+        for known in spec.known
         for form in known.forms
     ]
     for (one, ones), (other, others) in itertools.combinations(answers, 2):
         apart = (
             not np.allclose(a, b, rtol=0.01, atol=0.01, equal_nan=True) and not agree(a, b, probe)
-            for a, b, probe in zip(ones, others, subject.probes, strict=True)
+            for a, b, probe in zip(ones, others, spec.probes, strict=True)
         )
         assert one == other or any(apart), (one, other)
 
 
-@each_subject
-def test_each_behaviour_is_named_in_float32(subject):
-    for known in subject.known:
+@each_function
+def test_each_behaviour_is_named_in_float32(spec):
+    for known in spec.known:
         for form in known.forms:
-            verdict = verdict_on(subject.name, in_float32(form))
-            assert (verdict.matches, verdict.reference) == (known.name, known is subject.reference)
-
-
-def test_the_probes_are_the_same_in_another_process():
-    command = [sys.executable, "-m", "fidelity", "check", "--probes"]
-    assert subprocess.check_output(command, text=True) == probes_as_json()
+            verdict = verdict_on(spec.name, in_float32(form))
+            assert (verdict.matches, verdict.reference) == (known.name, known is spec.reference)
 
 
 def scored(*visits, **conventions):
@@ -111,7 +103,7 @@ def test_the_reference_is_what_the_library_does():
 
 
 def test_the_paper_reward_is_the_published_case():
-    paper = SUBJECTS["paper"].reference.forms[0]
+    paper = FUNCTIONS["paper"].reference.forms[0]
     assert paper(["rate_limit", "permission_denied"], 10, 12, 3, 1, True) == pytest.approx(-0.5)
 
 

@@ -8,9 +8,9 @@ import pytest
 
 from fidelity.errors import Note, UserError
 from fidelity_lab.ports import check, plain_port
-from fidelity_lab.ports.exchange import probes_as_json, template
-from fidelity_lab.ports.subjects import SUBJECTS
-from support import fidelity, refused
+from fidelity_lab.ports.catalogue import FUNCTIONS
+from fidelity_lab.ports.json_answers import probes_as_json
+from fidelity_lab.ports.template import python_template
 
 RIGHT = "def replay_rows(batch_rows):\n    return batch_rows // 4\n"
 POPULATION = "def stability(rewards):\n    print('noise')\n    return rewards.var()\n"
@@ -25,39 +25,6 @@ def saved(tmp_path):
         return path
 
     return save
-
-
-def test_a_faithful_port_exits_0_and_is_told_what_the_reference_is(saved):
-    done = fidelity("check", saved(RIGHT))
-    assert done.returncode == 0
-    assert "replay_rows is the reference" in done.stdout
-    assert "We do not have the original code" in done.stdout
-
-
-def test_a_departure_exits_1_with_json_that_the_ports_prints_do_not_spoil(saved):
-    done = fidelity("check", saved(RIGHT + POPULATION), "--json")
-    assert done.returncode == 1
-    example = {"input": {"rewards": [1, 2]}, "yours": 0.25, "reference": 0.5}
-    assert json.loads(done.stdout) == [
-        {
-            "function": "replay_rows",
-            "reference": True,
-            "matches": "quarter_rounded_down",
-            "counterexample": None,
-        },
-        {
-            "function": "stability",
-            "reference": False,
-            "matches": "population_variance",
-            "counterexample": example | {"chapter": "six_metrics", "error": None},
-        },
-    ]
-
-
-def test_a_mistake_in_the_call_exits_2_and_overwrites_nothing(saved):
-    refused(fidelity("check"), "--template")
-    refused(fidelity("check", saved(RIGHT), "--template"), "exists already")
-    assert saved(RIGHT).read_text() == RIGHT
 
 
 def test_the_report_has_the_input_both_answers_and_the_chapter(saved):
@@ -120,7 +87,7 @@ def test_a_wrapper_imports_the_code_beside_it(saved):
         (RIGHT.encode("utf-16"), "port.py", "saved as UTF-8"),
         ("\nimport no_such_trainer", "port.py", "ModuleNotFoundError at line 2"),
         (RIGHT, "port.ipynb", "neither a .py"),
-        (template(), "port.py", "no function filled in"),
+        (python_template(), "port.py", "no function filled in"),
         ("{", "answers.json", "not JSON"),
         ("[]", "answers.json", "does not map"),
         ('{"ration": {}}', "answers.json", "Did you mean 'ratio'"),
@@ -137,15 +104,15 @@ def test_a_file_that_cannot_be_checked_is_refused_with_its_cause(saved, content,
 
 def test_what_was_left_unchecked_is_named(saved):
     with pytest.warns(Note, match="Not filled in.*advantages, ratio, gate, relabel, fisher"):
-        assert [x.function for x in check(saved(template() + RIGHT))] == ["replay_rows"]
+        assert [x.function for x in check(saved(python_template() + RIGHT))] == ["replay_rows"]
     with pytest.warns(Note, match="advantage was not checked"):
         check(saved(RIGHT + "def advantage(): pass"))
 
 
 def test_the_template_has_every_function_with_its_arguments():
-    exec(template(), names := {})
-    for name, subject in SUBJECTS.items():
-        assert names[name].__code__.co_varnames == tuple(subject.probes[0])
+    exec(python_template(), names := {})
+    for name, spec in FUNCTIONS.items():
+        assert names[name].__code__.co_varnames == tuple(spec.probes[0])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

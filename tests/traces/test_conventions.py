@@ -4,7 +4,7 @@ import pytest
 from fidelity.errors import UserError
 from fidelity.metrics import Trace
 from fidelity_lab.book.page import thinned
-from fidelity_lab.traces.reconcile import subject
+from fidelity_lab.traces.reconcile import traces_and_bounds
 from fidelity_lab.traces.reconcile.conventions import every_convention
 from fidelity_lab.traces.reconcile.reported import reproduce
 from fidelity_lab.traces.reconcile.traps import find_traps
@@ -51,7 +51,7 @@ def test_a_revisit_that_lacks_an_origin_is_tried_with_one():
 
 
 def test_post_shift_is_left_out_aloud_when_it_is_too_dear(monkeypatch, capsys):
-    monkeypatch.setattr(subject, "MAX_POST_SHIFT_ROWS", 5)  # the windows hold 4 and 2
+    monkeypatch.setattr(traces_and_bounds, "MAX_POST_SHIFT_ROWS", 5)  # the windows hold 4 and 2
     assert not every_convention(TRACE)["convention"].str.contains("post_shift").any()
     assert "left out" in capsys.readouterr().err
 

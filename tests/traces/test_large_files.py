@@ -11,7 +11,7 @@ import pytest
 
 from fidelity.errors import UserError
 from fidelity_lab.traces import read_trace
-from fidelity_lab.traces.reading import cells, gathering, json_records, text
+from fidelity_lab.traces.reading import cells, json_records, loading
 from fidelity_lab.traces.reading.limits import LIMITS
 
 WIDE = "task,r," + ",".join(f"c{n}" for n in range(1_000)) + "\n" + "a,1\n" * 5_000
@@ -61,17 +61,27 @@ def test_too_long_a_list_is_refused_before_its_end_is_parsed(tmp_path, monkeypat
         read_trace(tmp_path / "list")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_nothing_is_lost_between_pieces(tmp_path, monkeypatch, encoding):
-    monkeypatch.setattr(text, "_CHUNK_BYTES", 7)
-    monkeypatch.setattr(gathering, "_BATCH_CELLS", 7)
+@pytest.mark.parametrize("separator", [",", " "])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_nothing_is_lost_between_pieces(tmp_path, monkeypatch, encoding, separator):
+    monkeypatch.setattr("fidelity_lab.traces.reading.encoding._PIECE", 7)
+    monkeypatch.setattr(loading, "_BATCH_CELLS", 7)
     monkeypatch.setattr(cells, "_SLICE_ROWS", 7)
     frame = pd.DataFrame({"step": range(50), "configuration": "雨🔥", "reward": np.arange(50) / 7})
-    frame.to_csv(tmp_path / "t", encoding=encoding, lineterminator="\r\n")
+    frame.to_csv(
+        tmp_path / "t", sep=separator, index=False, encoding=encoding, lineterminator="\r\n"
+    )
     assert read_trace(tmp_path / "t").to_frame().equals(frame)
     frame.assign(reward=[1] * 48 + ["x"] * 2).to_csv(tmp_path / "t", lineterminator="\r\n")
     with pytest.raises(UserError, match=r"line 50: the reward 'x'.* 1 more"):
         read_trace(tmp_path / "t")
+
+
+def test_a_byte_that_is_not_utf_8_may_first_come_late(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("fidelity_lab.traces.reading.encoding._PIECE", 7)
+    (tmp_path / "t").write_text("task,r\n" + "calm,1\n" * 20 + "störm,1\n", encoding="cp1252")
+    assert read_trace(tmp_path / "t").configurations[-1] == "störm"
+    assert "line 22: not UTF-8" in capsys.readouterr().err
 
 
 def test_a_key_or_a_kind_of_value_may_first_come_late(tmp_path, monkeypatch):

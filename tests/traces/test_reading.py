@@ -7,6 +7,7 @@ import pytest
 
 from fidelity.errors import UserError
 from fidelity_lab.traces import read_trace, read_traces
+from fidelity_lab.traces.reading import delimited
 from fidelity_lab.traces.reading.limits import LIMITS
 
 ROWS = [[0, "calm", 0.25], [1, "calm", 0.5], [2, "störm", -0.125], [3, "calm", 1.0]]
@@ -33,11 +34,12 @@ def rows(source, **layout):
 SAME = {
     "plain": CSV,
     **{f"parted by {s!r}": CSV.replace(",", s) for s in (";", "\t", "|", ", ", " ", "   ")},
-    **{code: CSV.encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")},
-    **{code: CSV.encode(code) for code in ("utf-32", "utf-32-le", "cp1252")},
+    **{code: CSV.encode(code) for code in ("utf-8-sig", "utf-16", "utf-32", "cp1252")},
+    **{code: f"\ufeff{CSV}".encode(code) for code in ("utf-16-be", "utf-32-be")},
     "crlf": CSV.replace("\n", "\r\n"),
     "cr": CSV.replace("\n", "\r"),
     "gzip": gzip.compress(CSV.encode()),
+    "a space before each quote": CSV.replace(",calm", ', "calm"'),
     "decimal comma": GERMAN,
     "quoted decimal comma": FRAME.to_csv(index=False, decimal=","),
     "titles": 'Reward by configuration\n"Run 3;;\n;;\nsep=;\n' + GERMAN + ";;\n",
@@ -70,10 +72,20 @@ def test_every_way_of_saving_gives_the_same_trace(saved, form):
     assert rows(saved(SAME[form])) == ROWS
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_a_tiny_file_keeps_its_label_in_any_script(saved, encoding):
     for label in ("±½°", "ÉÈÊÀ", "буря", "雨", "مرحبا", "🔥"):
         assert rows(saved(f"task,r\n{label},1\n".encode(encoding))) == [[0, label, 1]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_wide_text_with_no_byte_order_mark_needs_its_encoding_named(saved, encoding):
+    with pytest.raises(UserError, match=r"no byte-order mark.*encoding="):
+        read_trace(saved(CSV.encode(encoding)))
+    assert rows(saved(CSV.encode(encoding)), encoding=encoding.removesuffix("-le")) == ROWS
+    for label in ("±½°", "ÉÈÊÀ", "буря", "雨", "مرحبا", "🔥"):
+        path = saved(f"task,r\n{label},1\n".encode(encoding))
+        assert rows(path, encoding=encoding) == [[0, label, 1]]
 
 
 def test_bytes_that_windows_1252_lacks_keep_labels_apart(saved):
@@ -143,6 +155,9 @@ REFUSED = {
     "line 2: the reward '1_0' is not a number": HEAD + "0,a,1_0\n",
     "line 2: the configuration is missing": HEAD + "0, ,1\n",
     "line 2: the step '0.5' is not a whole": HEAD + "0.5,a,1\n",
+    "line 2: the step '0.50' is not a whole": HEAD + "0.50,a,1\n",
+    "line 5: the reward 'x' is not a number": '"Title\n' + HEAD + "0,a,1\n\n1,a,x\n",
+    "line 3: a quote is never closed. Mend": HEAD + '0,a,1\n1,a,"1\n',
     "line 4: step 0 repeats that of line 2": HEAD + "0,a,1\n1,a,1\n0,a,1\n",
     "line 3: the column names come again": HEAD + "0,a,1\n" + HEAD + "1,a,1\n",
     "line 2: there are more cells": HEAD + "0,a,0,25\n",
@@ -153,7 +168,7 @@ REFUSED = {
     "line 4: a quote is never closed": HEAD + '0,"a\nb",1\n1,a,"1',
     "line 2: a quote is never closed": HEAD + '0,"a,1\n' + "1,a,1\n" * 30_000,
     "line 3: there are more cells than the 3": HEAD + "0," + "a" * 140_000 + ",1\n1,a,1,2,3\n",
-    "line 4: not utf-8-sig text": b"\xef\xbb\xbf" + SAME["cp1252"],
+    "line 4: not utf-8 text": b"\xef\xbb\xbf" + SAME["cp1252"],
     "line 4: the reward '0.5' does not have the decimal mark": "r;task\n0,1;a\n0,2;a\n0.5;a\n",
     "line 2: the reward '1,234' could have a decimal mark": "r;task\n1,234;a\n5;a\n",
     "line 3: the configuration 'A' looks like 'a'": HEAD + "0,a,1\n1,A,1\n2,a,1\n",
@@ -170,6 +185,7 @@ REFUSED = {
     "does not hold a table": "[" * 100_000,
     "no rows": HEAD,
     "is empty": "\n",
+    "is empty. Save": "".encode("utf-16"),
     "cannot be read as Parquet": b"PAR1 and no more",
     "cannot be read as xlsx": b"PK\x03\x04 and no more",
     "damaged gzip": gzip.compress(CSV.encode())[:-12],
@@ -206,6 +222,12 @@ def test_nothing_is_assumed_in_silence(saved, capsys, form, note):
 def test_a_file_that_stops_in_mid_row_is_remarked_on(saved, capsys):
     read_trace(saved("task,reward,loss\na,0.25,1\na,0.2"))
     assert "line 3 ends early" in capsys.readouterr().err
+
+
+def test_a_table_of_full_rows_is_not_read_row_by_row(saved, monkeypatch):
+    monkeypatch.delattr(delimited, "from_rows")
+    for form in ("plain", "crlf", "cp1252", "titles", "quoted decimal comma", "parted by ', '"):
+        assert rows(saved(SAME[form])) == ROWS
 
 
 def test_options_settle_what_a_file_leaves_open(saved):
@@ -265,7 +287,9 @@ def test_a_huge_file_is_refused_by_its_size(tmp_path):
 @pytest.mark.parametrize("unit", LIMITS)
 def test_each_limit_is_kept(saved, monkeypatch, unit):
     frame = pd.DataFrame({"run": [1, 1, 2, 2], "task": list("abab"), "r": 0})
-    path = saved(frame.to_json() if "JSON" in unit else frame.to_csv(index=False))
+    # Only JSON and Parquet can hold more characters than the limit on bytes allows.
+    orient = {"values": "columns", "characters": "records"}.get(unit.split()[0])
+    path = saved(frame.to_json(orient=orient) if orient else frame.to_csv(index=False))
     assert len(read_traces(path)) == 2
     monkeypatch.setitem(LIMITS, unit, 1)
     with pytest.raises(UserError, match=f"limit of 1 {unit}"):

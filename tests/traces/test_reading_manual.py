@@ -1,8 +1,8 @@
 import re
 
 from fidelity.metrics import EarlierConventions
+from fidelity_lab.traces.reading.column_names import USUAL_NAMES
 from fidelity_lab.traces.reading.limits import LIMITS
-from fidelity_lab.traces.reading.names import USUAL_NAMES
 from fidelity_lab.traces.reading.trainers import TRAINERS
 from support import ROOT
 

@@ -9,6 +9,7 @@ import typer
 
 from fidelity.errors import UserError
 from fidelity_lab.console import printable, show_notes
+from fidelity_lab.store.writing import writing_to
 
 
 def check(
@@ -27,13 +28,15 @@ def check(
 
     Exits 0 if all have it, and 1 if any has not.
     """
-    from fidelity_lab.ports import checking, exchange
-    from fidelity_lab.ports.subjects import CAVEAT
+    from fidelity_lab.ports import checking
+    from fidelity_lab.ports.catalogue import CAVEAT
+    from fidelity_lab.ports.json_answers import probes_as_json
+    from fidelity_lab.ports.template import python_template
 
     if as_json + template + probes > 1:
         raise UserError("Give only one of --json, --template and --probes.")
     if template or probes:
-        return _hand_over(exchange.template() if template else exchange.probes_as_json(), file)
+        return _hand_over(python_template() if template else probes_as_json(), file)
     if file is None:
         raise UserError(
             "Give a file. `fidelity check my_port.py --template` writes one to fill in."
@@ -53,9 +56,16 @@ def _hand_over(text: str, file: Path | None) -> None:
     if file is None:
         sys.stdout.buffer.write(text.encode())
         return
-    try:
-        with file.expanduser().open("x", encoding="utf-8") as new:
-            new.write(text)
-    except FileExistsError:
-        raise UserError(f"{file} exists already. Give a new name.") from None
+    path = file.expanduser()
+    with writing_to(path.absolute().parent):
+        try:
+            new = path.open("x", encoding="utf-8")
+        except FileExistsError:
+            raise UserError(f"{file} exists already. Give a new name.") from None
+        try:
+            with new:
+                new.write(text)
+        except BaseException:
+            path.unlink()  # or a part of the file would block the next try
+            raise
     print(printable(f"Wrote {file}. Fill it in, then run `fidelity check {file}`."))

@@ -99,7 +99,7 @@ def score(
     from fidelity import metrics
     from fidelity.inputs import validate
     from fidelity_lab.cli.score_report import as_data, print_tables, warn_of_scores
-    from fidelity_lab.traces.reconcile.subject import open_subject
+    from fidelity_lab.traces.reconcile.traces_and_bounds import open_subject
 
     conventions = {"anchor": anchor.value, "window": window.value, "alpha": alpha}
     conventions |= {"epsilon": epsilon, "tail_fraction": tail_fraction, "gamma": gamma}

@@ -12,9 +12,8 @@ from rich.text import Text
 
 from fidelity.errors import notify
 from fidelity.metrics import EarlierScores, Scores
-from fidelity.statistics import Interval
 from fidelity_lab.console import printable
-from fidelity_lab.traces.reading.names import listed
+from fidelity_lab.traces.reading.column_names import listed
 from fidelity_lab.traces.reconcile.measurements import (
     TIMES,
     Measurement,
@@ -23,7 +22,7 @@ from fidelity_lab.traces.reconcile.measurements import (
     measurements,
     over_runs,
 )
-from fidelity_lab.traces.reconcile.subject import Subject
+from fidelity_lab.traces.reconcile.traces_and_bounds import Subject
 from fidelity_lab.traces.reconcile.traps import CONSEQUENCES, in_labels
 
 MAX_TABLE_ROWS = 200
@@ -150,10 +149,11 @@ def _grouped(by_run: Iterable[Iterable[Measurement]]) -> Grouped:
 
 def _summaries(found: Grouped) -> Iterator[dict[str, Any]]:
     for (metric, place), rows in found.items():
-        summary, censored, _ = over_runs(rows)
-        ends = {name: getattr(summary, name, None) for name in ("mean", "low", "high")}
-        runs = summary.seeds if summary else 0
-        yield {"metric": metric, "place": place, **ends, "runs": runs, "censored": censored}
+        summary = over_runs(rows)
+        interval = summary.interval
+        counts = {"runs": len(summary.values), "censored": summary.censored}
+        ends = {name: getattr(interval, name, None) for name in ("mean", "low", "high")}
+        yield {"metric": metric, "place": place, **ends, **counts}
 
 
 def _rows(found: Grouped, metrics: Sequence[tuple[str, Unit]]) -> Iterator[list[Any]]:
@@ -166,11 +166,12 @@ def _spelt(settings: Mapping[str, Any]) -> str:
 
 
 def _text(cell: Any) -> str:
-    if isinstance(cell, Interval | float):
-        ends = [cell] if isinstance(cell, float) else [cell.mean, cell.low or 0, cell.high or 0]
-        whole = len(f"{max(map(abs, ends)):.0f}")  # digits, so that 12040 is not 1.204e+04
-        return format(cell, f".{4 if whole < 4 else max(whole, 6) if whole < 13 else 6}g")
-    return "-" if cell is None else printable(str(cell)).replace("\n", "\\n")
+    """A cell is missing, text, a count, a number or an interval."""
+    if cell is None or isinstance(cell, str | int):
+        return "-" if cell is None else printable(str(cell)).replace("\n", "\\n")
+    ends = [cell] if isinstance(cell, float) else [cell.mean, cell.low or 0, cell.high or 0]
+    whole = len(f"{max(map(abs, ends)):.0f}")  # digits, so that 12040 is not 1.204e+04
+    return format(cell, f".{4 if whole < 4 else max(whole, 6) if whole < 13 else 6}g")
 
 
 def _print(names: list[str], rows: Iterable[list[Any]], text_columns: int = 1) -> None:

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from fidelity.errors import UserError
-from fidelity_lab.ports.subject import Answer, Subject, arguments
+from fidelity_lab.ports.function_spec import Answer, FunctionSpec, arguments
 from fidelity_lab.ports.verdicts import Failure, as_answer
 
 Attempt = tuple[list[Answer], Failure | None]
-Row = Callable[[Any], Any]
+MakeArray = Callable[[Any], Any]
 MAX_BYTES = 5_000_000
 _MODULE = "fidelity_checked_port"
 
@@ -59,23 +59,23 @@ def loaded(path: Path) -> Iterator[types.ModuleType]:
         del sys.modules[_MODULE]
 
 
-def ask(subject: Subject, function: Callable[..., Any]) -> Attempt:
+def ask(spec: FunctionSpec, function: Callable[..., Any]) -> Attempt:
     """Its answers with the first kind of row that works, or else with the one that got furthest."""
     attempts = []
     for row in _rows_for(function):
-        attempts.append(_attempt(subject, function, row))
+        attempts.append(_attempt(spec, function, row))
         if attempts[-1][1] is None:
             break
     return max(attempts, key=lambda attempt: len(attempt[0]))
 
 
-def _attempt(subject: Subject, function: Callable[..., Any], row: Row) -> Attempt:
+def _attempt(spec: FunctionSpec, function: Callable[..., Any], row: MakeArray) -> Attempt:
     answers: list[Answer] = []
-    for index, probe in enumerate(subject.probes):
+    for index, probe in enumerate(spec.probes):
         try:
             with warnings.catch_warnings(action="ignore"):
                 returned = function(*arguments(probe, row))
-            answers.append(as_answer(subject, index, returned))
+            answers.append(as_answer(spec, index, returned))
         except Failure as failure:
             return answers, failure
         except (Exception, SystemExit) as error:
@@ -86,9 +86,9 @@ def _attempt(subject: Subject, function: Callable[..., Any], row: Row) -> Attemp
     return answers, None
 
 
-def _rows_for(function: Callable[..., Any]) -> list[Row]:
+def _rows_for(function: Callable[..., Any]) -> list[MakeArray]:
     """The order matters: `x.var()` is the population's variance in NumPy, and not in torch."""
-    kinds: dict[str, Row] = {"ndarray": np.array, "list": copy.deepcopy}
+    kinds: dict[str, MakeArray] = {"ndarray": np.array, "list": copy.deepcopy}
     if "torch" in sys.modules:
         kinds = {"ndarray": np.array, "tensor": sys.modules["torch"].tensor} | kinds
     annotations = getattr(function, "__annotations__", {})

@@ -11,8 +11,8 @@ from typing import Any
 
 from fidelity.errors import UserError, notify, unknown_name
 from fidelity_lab.ports.calling import Unwritten, ask, loaded
-from fidelity_lab.ports.exchange import check_answers
-from fidelity_lab.ports.subjects import SUBJECTS
+from fidelity_lab.ports.catalogue import FUNCTIONS
+from fidelity_lab.ports.json_answers import check_answers
 from fidelity_lab.ports.verdicts import Verdict, judge
 
 
@@ -26,8 +26,8 @@ def check(
     """
     with contextlib.redirect_stdout(sys.stderr):  # a port's own prints are not results
         if isinstance(port, Mapping):
-            for name in port.keys() - SUBJECTS.keys():
-                raise unknown_name("function", name, SUBJECTS)
+            for name in port.keys() - FUNCTIONS.keys():
+                raise unknown_name("function", name, FUNCTIONS)
             return _check(port, "The port")
         if not isinstance(port, str | os.PathLike):
             return _check({name: getattr(port, name) for name in dir(port)}, "The port")
@@ -43,23 +43,23 @@ def check(
 def _check(names: Mapping[str, Any], source: str) -> list[Verdict]:
     functions = {name: each for name, each in names.items() if callable(each)}
     verdicts, unwritten = [], []
-    for name, subject in SUBJECTS.items():
+    for name, spec in FUNCTIONS.items():
         if name in functions:
             try:
-                verdicts.append(judge(subject, *ask(subject, functions[name])))
+                verdicts.append(judge(spec, *ask(spec, functions[name])))
             except Unwritten:
                 unwritten.append(name)
         elif name in names:
             notify(f"{name} is not a function, so it was not checked.")
         else:
-            others = [x for x in functions if x not in SUBJECTS and not x.startswith("_")]
+            others = [x for x in functions if x not in FUNCTIONS and not x.startswith("_")]
             begun = [x for x in others if x.startswith(f"{name}_")]
             for near in (begun or difflib.get_close_matches(name, others, cutoff=0.85))[:1]:
                 notify(f"{near} was not checked. If it is your {name}, give it that name.")
     if not verdicts:
         lack = "has no function filled in" if unwritten else "defines nothing that can be checked"
         raise UserError(
-            f"{source} {lack}. Define any of {', '.join(SUBJECTS)}. "
+            f"{source} {lack}. Define any of {', '.join(FUNCTIONS)}. "
             "`fidelity check --template` shows their arguments."
         )
     if unwritten:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fidelity.algorithms.gate import JSON_OPENINGS
 from fidelity.rewards.outcome import SEVERITIES
-from fidelity_lab.ports.subject import Probe, answer_of
+from fidelity_lab.ports.function_spec import Probe, answer_of
 
 SHORT, LONG = range(1, 13), (13, 14, 15, 17, 18, 21, 23, 26, 33, 48, 64)
 VERY_LONG = (101, 128, 203, 517)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fidelity_lab.ports.subject import Answer, Known, Probe, Subject, agree, answer_of
-from fidelity_lab.ports.subjects import SUBJECTS
+from fidelity_lab.ports.catalogue import FUNCTIONS
+from fidelity_lab.ports.function_spec import Answer, FunctionSpec, Known, Probe, agree, answer_of
 
 _COUNTS = ("replay_rows", "adaptation", "recovery")
 
@@ -52,16 +52,16 @@ class Verdict:
     @property
     def summary(self) -> str:
         """What it is, in words."""
-        subject = SUBJECTS[self.function]
-        known = next((x for x in subject.known if x.name == self.matches), None)
+        spec = FUNCTIONS[self.function]
+        known = next((x for x in spec.known if x.name == self.matches), None)
         if self._error:
             return f"unchecked, because it {self._error}"
         if known is None:
             return "none of the known behaviours"
-        if known is subject.reference:
+        if known is spec.reference:
             return f"the reference: {known.meaning}"
-        if known is subject.switched:
-            return f"the switch's other value, {subject.switch}={known.name}: {known.meaning}"
+        if known is spec.switched:
+            return f"the switch's other value, {spec.switch}={known.name}: {known.meaning}"
         return f"a common departure, {known.name}: {known.meaning}"
 
     def __str__(self) -> str:
@@ -70,23 +70,23 @@ class Verdict:
             given = ", ".join(f"{name}={value!r}" for name, value in found.input.items())
             lines.append(f"  on         {self.function}({given})")
             lines += [] if found.error else [f"  yours      {_spelt(found.yours)}"]
-            label = SUBJECTS[self.function].label
+            label = FUNCTIONS[self.function].label
             lines.append(f"  reference  {_spelt(found.reference)}")
             lines.append(f"  read       {found.chapter}; the definition is {label}")
         return "\n".join(lines)
 
 
-def as_answer(subject: Subject, index: int, returned: Any) -> Answer:
+def as_answer(spec: FunctionSpec, index: int, returned: Any) -> Answer:
     """What a function returned for a probe, as numbers of the right shape."""
-    expected, probe = subject.expected[index], subject.probes[index]
-    rows = len(probe["new_log_probs"]) if subject.shape == "number or row" else expected.size
+    expected, probe = spec.expected[index], spec.probes[index]
+    rows = len(probe["new_log_probs"]) if spec.shape == "number or row" else expected.size
     wanted = {
         "number": "one number",
         "time": "one number, or None",
         "row": f"a row of {rows}",
         "number or row": f"one number, or a row of {rows}",
-    }[subject.shape]
-    if returned is None and subject.shape == "time":
+    }[spec.shape]
+    if returned is None and spec.shape == "time":
         return np.array(np.nan)
     try:
         found = np.array(_plain(returned))
@@ -94,24 +94,24 @@ def as_answer(subject: Subject, index: int, returned: Any) -> Answer:
         found = np.array(None)
     if found.dtype.kind not in "biuf":
         raise Failure(f"returned {reprlib.repr(returned)}, where {wanted} is needed")
-    if found.size == 1 and subject.shape != "row":
+    if found.size == 1 and spec.shape != "row":
         return found.astype(float).reshape(())
-    if subject.shape.endswith("row") and found.size == rows and found.squeeze().ndim <= 1:
+    if spec.shape.endswith("row") and found.size == rows and found.squeeze().ndim <= 1:
         return found.astype(float).reshape(rows)
     shown = f"the shape {found.shape}" if found.ndim else "one number"
     raise Failure(f"returned {shown}, where {wanted} is needed")
 
 
-def judge(subject: Subject, answers: Sequence[Answer], failure: Failure | None = None) -> Verdict:
+def judge(spec: FunctionSpec, answers: Sequence[Answer], failure: Failure | None = None) -> Verdict:
     """`answers` has one for every probe, unless there was a `failure` on the next."""
     if failure:
-        return Verdict(subject.name, False, None, _example(subject, len(answers), None, failure))
-    trials = list(zip(subject.expected, answers, subject.probes, strict=True))
+        return Verdict(spec.name, False, None, _example(spec, len(answers), None, failure))
+    trials = list(zip(spec.expected, answers, spec.probes, strict=True))
     first = next((index for index, trial in enumerate(trials) if not agree(*trial)), None)
     if first is None:
-        return Verdict(subject.name, True, subject.reference.name, None)
-    name = next((x.name for x in subject.known[1:] if _is(x, answers, subject.probes)), None)
-    return Verdict(subject.name, False, name, _example(subject, first, answers[first]))
+        return Verdict(spec.name, True, spec.reference.name, None)
+    name = next((x.name for x in spec.known[1:] if _is(x, answers, spec.probes)), None)
+    return Verdict(spec.name, False, name, _example(spec, first, answers[first]))
 
 
 def _is(known: Known, answers: Sequence[Answer], probes: Sequence[Probe]) -> bool:
@@ -122,20 +122,20 @@ def _is(known: Known, answers: Sequence[Answer], probes: Sequence[Probe]) -> boo
 
 
 def _example(
-    subject: Subject, index: int, yours: Answer | None, failure: Failure | None = None
+    spec: FunctionSpec, index: int, yours: Answer | None, failure: Failure | None = None
 ) -> Counterexample:
     def shown(value: Any) -> Any:
         if isinstance(value, list):
             return [*map(shown, value)]
         if value is None or not np.isfinite(value):
-            return None if value is None or subject.shape == "time" else str(value)
-        if subject.name == "gate" and value in (0, 1):
+            return None if value is None or spec.shape == "time" else str(value)
+        if spec.name == "gate" and value in (0, 1):
             return bool(value)
-        return int(value) if subject.name in _COUNTS and value % 1 == 0 else value
+        return int(value) if spec.name in _COUNTS and value % 1 == 0 else value
 
-    theirs, ours = (shown(_plain(x)) for x in (yours, subject.expected[index]))
-    given = {name: _plain(value) for name, value in subject.probes[index].items()}
-    return Counterexample(given, theirs, ours, subject.chapter, str(failure or "") or None)
+    theirs, ours = (shown(_plain(x)) for x in (yours, spec.expected[index]))
+    given = {name: _plain(value) for name, value in spec.probes[index].items()}
+    return Counterexample(given, theirs, ours, spec.chapter, str(failure or "") or None)
 
 
 def _plain(value: Any) -> Any:

@@ -7,7 +7,7 @@ from .reconcile.reported import chance_of_match as chance_of_match
 from .reconcile.reported import nearest as nearest
 from .reconcile.reported import reproduce as reproduce
 from .reconcile.reported import tolerance as tolerance
-from .reconcile.subject import Subject as Subject
-from .reconcile.subject import open_subject as open_subject
+from .reconcile.traces_and_bounds import Subject as Subject
+from .reconcile.traces_and_bounds import open_subject as open_subject
 from .reconcile.traps import Trap as Trap
 from .reconcile.traps import find_traps as find_traps

@@ -81,10 +81,10 @@ class Generated:
 
     def behaviours(self) -> str:
         """What `fidelity check` knows, with a table for each function."""
-        from fidelity_lab.ports.subjects import SUBJECTS
+        from fidelity_lab.ports.catalogue import FUNCTIONS
 
         parts = []
-        for each in SUBJECTS.values():
+        for each in FUNCTIONS.values():
             kinds = {each.reference: "**The reference:** ", each.switched: "**The switch:** "}
             rows = ((f"`{x.name}`", kinds.get(x, "") + _literal(x.meaning)) for x in each.known)
             about = f"{_literal(each.takes)} It has {len(each.probes)} probes."

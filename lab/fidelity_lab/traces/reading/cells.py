@@ -1,11 +1,13 @@
 """Turning a column's cells into numbers or labels, and refusing those that are neither."""
 
+import contextlib
 import unicodedata
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow
 from numpy.typing import NDArray
 
 from fidelity.metrics.trace import MAX_REWARD
@@ -47,6 +49,17 @@ def has_no_value(column: pd.Series) -> NDArray[np.bool_]:
 
 def _is_numeric(column: pd.Series) -> bool:
     return column.dtype.kind in "iuf"
+
+
+def parsed_if_plain(table: Table, column: pd.Series, role: str, mark: str | None) -> pd.Series:
+    """Text as numbers, by Arrow, if all are fit. Other text stays, for a refusal to quote."""
+    if column.dtype == "str" and mark != "," and table.separator != ";":
+        with contextlib.suppress(pyarrow.ArrowInvalid):
+            values = pyarrow.array(column).cast("float64").to_numpy(zero_copy_only=False)
+            whole = role != "step" or (values == np.trunc(values)).all()
+            if whole and (np.abs(values) < 2**53).all():
+                return pd.Series(values, column.index, name=column.name, copy=False)
+    return column
 
 
 def _fits(column: pd.Series, mark: str) -> NDArray[np.bool_]:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fidelity.errors import UserError
-from fidelity_lab.traces.reading.layout import ROLES, Request
-from fidelity_lab.traces.reading.names import (
+from fidelity_lab.traces.reading.column_names import (
     candidates,
     is_evaluation,
     listed,
@@ -15,6 +14,7 @@ from fidelity_lab.traces.reading.names import (
     recognise,
     simplified,
 )
+from fidelity_lab.traces.reading.layout import ROLES, Request
 from fidelity_lab.traces.reading.trainers import WANDB, Trainer
 
 ONLY_RUN = "0"

@@ -7,11 +7,16 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+import pyarrow
+import pyarrow.csv
+
 from fidelity.errors import UserError
+from fidelity_lab.traces.reading.cells import has_no_value
 from fidelity_lab.traces.reading.columns import HEADER_ROWS, IS_HEADER, likeness
-from fidelity_lab.traces.reading.gathering import gather
 from fidelity_lab.traces.reading.layout import Request
 from fidelity_lab.traces.reading.limits import LIMITS, check_limit
+from fidelity_lab.traces.reading.loading import from_rows, holds_more
 from fidelity_lab.traces.reading.table import Table
 
 SEPARATORS = (",", ";", "\t", "|", " ")
@@ -54,14 +59,60 @@ def read_delimited(data: bytes, source: str, layout: Request) -> Table:
     table.note_title([line.strip(f' \t"{separator}') for line in lines[:above]])
     usual_limit = csv.field_size_limit(LIMITS["bytes in one line"])
     try:
-        return gather(table, _rows(table, data, above, line_count), all_text=True)
+        if regular := _read_regular(table, data, above, line_count):
+            return regular
+        return from_rows(table, _irregular_rows(table, data, above, line_count))
     finally:
         csv.field_size_limit(usual_limit)
 
 
-def _rows(table: Table, data: bytes, above: int, last: int) -> Iterator[tuple[int, list[str]]]:
-    """The rows under the names. pandas would pad each to the full width, and keep every cell."""
-    lines: Iterable[str] = map(bytes.decode, itertools.islice(io.BytesIO(data), above, None))
+def _read_regular(table: Table, data: bytes, above: int, last: int) -> Table | None:
+    """Arrow reads the table if each line is one full row, and no space parts or pads its cells."""
+    open_at_the_end = data.count(b'"', data.rfind(b"\n", 0, -1) + 1) % 2
+    if table.separator == " " or (b'"' in data and b' "' in data) or open_at_the_end:
+        return None
+    start = sum(map(len, itertools.islice(io.BytesIO(data), above)))
+    positions, names = table.columns.positions, list(map(str, range(len(table.names))))
+    as_text = {names[position]: pyarrow.large_string() for position in positions}
+    try:
+        read = pyarrow.csv.read_csv(
+            pyarrow.py_buffer(data).slice(start),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=table.separator, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(column_types=as_text, include_columns=list(as_text)),
+        )
+    except pyarrow.ArrowInvalid:
+        return None
+    if len(read) != last - above:
+        return None
+    table.check_rows(len(read) - 1)
+    table.cells = read[1:].to_pandas().set_axis(positions, axis=1)
+    table.cells.index += above + 2
+    if not table.layout.verbatim and b" " in data:
+        table.cells = table.cells.apply(lambda column: column.str.lstrip(" "))
+    table.measured = np.zeros(len(table.cells), dtype=bool)
+    reward = table.columns.reward
+    if len(names) > len(positions) and (unpaid := has_no_value(table.cells[reward])).any():
+        lines = itertools.compress(_lines(data, above + 1), unpaid)
+        rows = csv.reader(lines, delimiter=table.separator)
+        table.measured[unpaid] = [holds_more(row, positions) for row in rows]
+    return table
+
+
+def _lines(data: bytes, skipped: int) -> Iterable[str]:
+    return map(bytes.decode, itertools.islice(io.BytesIO(data), skipped, None))
+
+
+def _irregular_rows(
+    table: Table, data: bytes, above: int, last: int
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows under the names, each with its line, up to one that is bad.
+
+    pandas would read such a file too, but drops the cells past the last name without a word.
+    """
+    lines = _lines(data, above)
     if table.separator == " ":
         lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
     # The added line comes back as an empty row, unless an open quote swallows it.

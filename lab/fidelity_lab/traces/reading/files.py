@@ -9,14 +9,15 @@ from pathlib import Path
 
 from fidelity.errors import UserError
 from fidelity_lab.traces.reading.delimited import read_delimited
+from fidelity_lab.traces.reading.encoding import as_utf8
 from fidelity_lab.traces.reading.json_tables import read_json
 from fidelity_lab.traces.reading.layout import Request
 from fidelity_lab.traces.reading.limits import LIMITS, check_limit
 from fidelity_lab.traces.reading.parquet import read_parquet
 from fidelity_lab.traces.reading.table import Table
-from fidelity_lab.traces.reading.text import as_utf8
 from fidelity_lab.traces.reading.workbook import read_workbook
 
+RUN_FILE = "run.json"
 _SAVE_AS = "Save it as CSV, TSV, JSON, JSON Lines, Parquet or xlsx."
 
 
@@ -72,7 +73,7 @@ def _read_binary(raw: bytes, source: str, layout: Request) -> Table:
 
 
 def _read_run_folder(folder: Path, layout: Request) -> Table:
-    record, status, steps = folder.expanduser() / "run.json", "finished", 0
+    record, status, steps = folder.expanduser() / RUN_FILE, "finished", 0
     if record.exists():
         try:
             stored = json.loads(record.read_bytes())

@@ -1,20 +1,29 @@
 """A table from JSON's rows, which are objects or lists and arrive one at a time."""
 
+import collections
 import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from fidelity.errors import UserError
-from fidelity_lab.traces.reading.gathering import Filling, gather, holds_anything, is_unpaid
 from fidelity_lab.traces.reading.layout import Request
 from fidelity_lab.traces.reading.limits import check_limit
+from fidelity_lab.traces.reading.loading import (
+    Batch,
+    batched,
+    from_batches,
+    from_rows,
+    holds_anything,
+    is_unpaid,
+)
 from fidelity_lab.traces.reading.table import Table
 from fidelity_lab.traces.reading.trainers import TENSORBOARD
 
 FORMS = "Save a list of objects, one a step, or an object with a list for each column."
 _BATCH_RECORDS = 2_000
 Records = Callable[[], Iterable[tuple[int, Any]]]
+_Objects = tuple[Sequence[int], Sequence[dict[str, Any]]]
 
 
 def from_records(
@@ -35,50 +44,55 @@ def from_records(
     if not isinstance(first, list):
         return _from_objects(lambda names: Table(source, list(names), layout, unit), rows)
     if header is not None:
-        return gather(Table(source, header, layout, unit), rows())
+        return from_rows(Table(source, header, layout, unit), rows())
     if is_step(first):
         table = Table(source, ["step", "configuration", "reward"], layout, unit)
         table.notes.append(f"{source} has no names, so each list was read as step, label, reward.")
-        return gather(table, ((number, row[:3]) for number, row in rows()))
+        return from_rows(table, ((number, row[:3]) for number, row in rows()))
     if _is_tensorboards(first):
-        return gather(Table(source, list(TENSORBOARD.marks), layout, unit), rows())
-    return gather(Table(source, first, layout, unit, start), itertools.islice(rows(), 1, None))
+        return from_rows(Table(source, list(TENSORBOARD.marks), layout, unit), rows())
+    return from_rows(Table(source, first, layout, unit, start), itertools.islice(rows(), 1, None))
 
 
 def _from_objects(table_of: Callable[[Iterable[str]], Table], records: Records) -> Table:
     """The first records' keys choose the columns. Only if later keys choose others is it reread."""
     names: dict[str, Any] = {}
-    early, filling = table_of(names), None
-    for count, (numbers, batch) in enumerate(_batches(records)):
-        if not set().union(*batch) <= names.keys():
-            names |= dict.fromkeys(key for record in batch for key in record)
-            check_limit(early.source, "columns", len(names))
-        check_limit(early.source, "rows", count * _BATCH_RECORDS + len(batch))
-        if count == 0:
-            with contextlib.suppress(UserError):  # what is lacking may come later
-                filling = Filling(early := table_of(names))
-        if filling:
-            _add(filling, early, numbers, batch)
+    source = table_of(names).source
+
+    def batches() -> Iterator[_Objects]:
+        for count, (numbers, batch) in enumerate(_flat_batches(records)):
+            if not set().union(*batch) <= names.keys():
+                names.update(dict.fromkeys(key for record in batch for key in record))
+                check_limit(source, "columns", len(names))
+            check_limit(source, "rows", count * _BATCH_RECORDS + len(batch))
+            yield numbers, batch
+
+    def loaded(table: Table) -> Table:
+        return from_batches(table, (_chosen(table, *each) for each in batches()))
+
+    next(batches())
+    early, columns = table_of(names), None
+    with contextlib.suppress(UserError):  # what is lacking may come later
+        columns = early.columns
+    if columns:
+        loaded(early)
+    else:
+        collections.deque(batches(), maxlen=0)
     table = table_of(names)
-    if filling and table.columns == early.columns:
-        return filling.finished()
-    filling = Filling(table)
-    for numbers, batch in _batches(records):
-        _add(filling, table, numbers, batch)
-    return filling.finished()
+    if table.columns == columns:
+        return early
+    early.release()
+    return loaded(table)
 
 
-def _batches(records: Records) -> Iterator[tuple[Sequence[int], Sequence[dict[str, Any]]]]:
-    rest = iter(records())
-    while pairs := list(itertools.islice(rest, _BATCH_RECORDS)):
+def _flat_batches(records: Records) -> Iterator[_Objects]:
+    for pairs in batched(records(), _BATCH_RECORDS):
         numbers, batch = zip(*pairs, strict=True)
         nested = dict in map(type, itertools.chain.from_iterable(map(dict.values, batch)))
         yield numbers, list(map(flattened, batch)) if nested else batch
 
 
-def _add(
-    filling: Filling, table: Table, numbers: Sequence[int], batch: Sequence[dict[str, Any]]
-) -> None:
+def _chosen(table: Table, numbers: Sequence[int], batch: Sequence[dict[str, Any]]) -> Batch:
     chosen = [table.names[position] for position in table.columns.positions]
     reward = table.names[table.columns.reward]
     measured = [
@@ -86,7 +100,7 @@ def _add(
         and holds_anything(value for key, value in record.items() if key not in chosen)
         for record in batch
     ]
-    filling.add(numbers, [[record.get(name) for record in batch] for name in chosen], measured)
+    return numbers, [[record.get(name) for record in batch] for name in chosen], measured
 
 
 def flattened(record: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,8 @@
-"""Tables saved as JSON or JSON Lines."""
+"""Finding the table in JSON or JSON Lines.
+
+The `json` module does the parsing. pandas' reader holds every key of every record and refuses some
+numbers, and Arrow's refuses a column whose type changes.
+"""
 
 import io
 import itertools
@@ -10,12 +14,12 @@ from typing import Any
 import pandas as pd
 
 from fidelity.errors import UserError
+from fidelity_lab.traces.reading.column_names import listed
 from fidelity_lab.traces.reading.columns import HAS_REWARD, IS_HEADER, likeness
-from fidelity_lab.traces.reading.gathering import with_cells
 from fidelity_lab.traces.reading.json_records import FORMS, flattened, from_records, is_step
 from fidelity_lab.traces.reading.layout import Request
 from fidelity_lab.traces.reading.limits import LIMITS, check_limit
-from fidelity_lab.traces.reading.names import listed
+from fidelity_lab.traces.reading.loading import from_columns
 from fidelity_lab.traces.reading.table import Table
 
 _SPACE = re.compile(r"[ \t\n]*")
@@ -106,7 +110,7 @@ def _json_table(data: Any, source: str, layout: Request) -> Table:
     if likeness(data, layout) == IS_HEADER:
         if likeness(parts, layout) < IS_HEADER:
             return _json_table([data], source, layout)
-        return _from_columns(parts, source, layout)
+        return _table_of_columns(parts, source, layout)
     if parts and all(map(str.isdigit, data)) and isinstance(next(iter(parts.values())), dict):
         return _json_table(list(data.values()), source, layout)
     ranks = {key: _likeness(value, layout) for key, value in parts.items()}
@@ -124,10 +128,10 @@ def _json_table(data: Any, source: str, layout: Request) -> Table:
     rows = next((v for v in parts.values() if isinstance(v, list) and isinstance(v[0], dict)), None)
     if rows or not parts:
         return _json_table(rows or [data], source, layout)  # which says what is lacking
-    return _from_columns(parts, source, layout)
+    return _table_of_columns(parts, source, layout)
 
 
-def _from_columns(parts: dict[str, Any], source: str, layout: Request) -> Table:
+def _table_of_columns(parts: dict[str, Any], source: str, layout: Request) -> Table:
     """Each column is a list, or an object with a key for each row. A short one has blanks."""
     table = Table(source, list(parts), layout, "item")
     chosen = [parts[table.names[position]] for position in table.columns.positions]
@@ -136,7 +140,7 @@ def _from_columns(parts: dict[str, Any], source: str, layout: Request) -> Table:
     keys = keyed[0] if keyed and alike else dict.fromkeys(itertools.chain(*keyed))
     cells = (map(x.get, keys) if isinstance(x, dict) else x for x in chosen)
     frame = pd.DataFrame(dict(zip(table.columns.positions, map(_series, cells), strict=True)))
-    return with_cells(table, frame)
+    return from_columns(table, frame)
 
 
 def _series(cells: Iterable[Any]) -> pd.Series:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fidelity.errors import UserError
 from fidelity_lab.traces.reading.cells import NO_VALUE, tidy_label
-from fidelity_lab.traces.reading.names import listed
+from fidelity_lab.traces.reading.column_names import listed
 from fidelity_lab.traces.reading.table import Table
 
 Runs = dict[str, pd.DataFrame]

@@ -4,9 +4,9 @@ import io
 
 import pandas as pd
 
-from fidelity_lab.traces.reading.gathering import with_cells
 from fidelity_lab.traces.reading.layout import Request
 from fidelity_lab.traces.reading.limits import check_limit
+from fidelity_lab.traces.reading.loading import count_characters, from_columns
 from fidelity_lab.traces.reading.table import Table
 
 
@@ -32,13 +32,7 @@ def read_parquet(raw: bytes, source: str, layout: Request) -> Table:
     repeating = list({each.path_in_schema for each in chunks if each.has_dictionary_page})
     file = parquet.ParquetFile(io.BytesIO(raw), read_dictionary=repeating)
     frame = file.read([x for x in wanted.values() if x in stored]).to_pandas(ignore_metadata=True)
-    characters = sum(_characters(column) for _, column in frame.items())
+    characters = sum(count_characters(column) for _, column in frame.items())
     check_limit(source, "characters in the columns that are read", characters)
     cells = {at: ranges[name] if name in ranges else frame[name] for at, name in wanted.items()}
-    return with_cells(table, pd.DataFrame(cells, copy=False))
-
-
-def _characters(column: pd.Series) -> int:
-    if not isinstance(column.dtype, pd.CategoricalDtype):
-        return 0
-    return int(sum(len(str(label)) * count for label, count in column.value_counts().items()))
+    return from_columns(table, pd.DataFrame(cells, copy=False))

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from fidelity.errors import UserError
 from fidelity_lab.traces.reading import cells
+from fidelity_lab.traces.reading.column_names import is_evaluation, is_trailing, listed, simplified
 from fidelity_lab.traces.reading.columns import ask_for_shifts
 from fidelity_lab.traces.reading.layout import ROLES
 from fidelity_lab.traces.reading.limits import check_limit
-from fidelity_lab.traces.reading.names import is_evaluation, is_trailing, listed, simplified
 from fidelity_lab.traces.reading.ordering import in_order
 from fidelity_lab.traces.reading.table import Table
 from fidelity_lab.traces.reading.trainers import WANDB
@@ -23,10 +23,12 @@ Mask = NDArray[np.bool_]
 
 def runs_in(table: Table) -> dict[str, pd.DataFrame]:
     """The rows of each run in order, with a column for each role but the run."""
-    columns = table.columns
+    columns, mark = table.columns, table.layout.decimal
     runs: dict[str, pd.DataFrame] = {}
     try:
         check_limit(table.source, "runs", len(columns.by_run))
+        for at in {roles["reward"] for roles in columns.by_run.values()} - columns.where.keys():
+            table.cells[at] = cells.parsed_if_plain(table, table.cells[at], "reward", mark)
         written = _written(table)
         wanted = _wanted(table, written)
         for name, positions in columns.by_run.items():
@@ -165,8 +167,9 @@ def _checked(table: Table, whole: dict[str, pd.Series], kept: Mask, written: Mas
         given["step"] = given["spare step"]
         table.columns.names["step"] = table.columns.names["spare step"]
     if "step" in given:
-        mark = layout.decimal or cells.decimal_mark(table, given["step"], "step", likely=mark)
-        rows["step"] = cells.steps(table, given["step"], mark)
+        steps = cells.parsed_if_plain(table, given["step"], "step", mark)
+        mark = layout.decimal or cells.decimal_mark(table, steps, "step", likely=mark)
+        rows["step"] = cells.steps(table, steps, mark)
     elif "length" in given:  # episodes that are filtered out took steps all the same
         lengths = pd.Series(cells.steps(table, whole["length"][written], mark))
         runs = whole["run"][written].to_numpy() if "run" in rows else np.zeros(len(lengths))

@@ -12,12 +12,12 @@ import pandas as pd
 from fidelity.errors import UserError, notify
 from fidelity.metrics.trace import Trace
 from fidelity_lab.traces.reading import labelling
+from fidelity_lab.traces.reading.column_names import listed
 from fidelity_lab.traces.reading.columns import ONLY_RUN
 from fidelity_lab.traces.reading.files import read_table
-from fidelity_lab.traces.reading.gathering import from_frame
 from fidelity_lab.traces.reading.layout import Caller, Request, request
 from fidelity_lab.traces.reading.limits import check_limit
-from fidelity_lab.traces.reading.names import listed
+from fidelity_lab.traces.reading.loading import from_frame
 from fidelity_lab.traces.reading.rows import runs_in
 from fidelity_lab.traces.reading.table import Table
 

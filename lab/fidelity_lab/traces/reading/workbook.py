@@ -1,4 +1,8 @@
-"""Tables saved as xlsx. Rows are streamed, since one stray cell can make a sheet vast."""
+"""Tables saved as xlsx.
+
+Rows are streamed. `pandas.read_excel` pads every row to the widest, so that one stray cell can make
+a sheet vast.
+"""
 
 import contextlib
 import io
@@ -9,11 +13,11 @@ from typing import Any
 
 from fidelity.errors import UserError, unknown_name
 from fidelity_lab.traces.reading.cells import as_text
+from fidelity_lab.traces.reading.column_names import listed
 from fidelity_lab.traces.reading.columns import HEADER_ROWS, IS_HEADER, likeness
-from fidelity_lab.traces.reading.gathering import gather
 from fidelity_lab.traces.reading.layout import Request
 from fidelity_lab.traces.reading.limits import check_limit
-from fidelity_lab.traces.reading.names import listed
+from fidelity_lab.traces.reading.loading import from_rows
 from fidelity_lab.traces.reading.table import Table
 
 
@@ -49,7 +53,7 @@ def read_workbook(raw: bytes, source: str, layout: Request) -> Table:
         table = Table(f"{source}, sheet {name!r}", names, layout, header=header)
         table.note_title([number < header for number in tops[name]])
         rows = _rows(sheets[name], min_row=header + 1, max_col=len(names))
-        return gather(table, rows, all_text=True)
+        return from_rows(table, rows)
 
 
 def _rows(sheet: Any, min_row: int = 1, **ends: int) -> Iterator[tuple[int, list[str]]]:

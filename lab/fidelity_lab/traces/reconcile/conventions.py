@@ -18,7 +18,7 @@ from fidelity_lab.traces.reconcile.measurements import (
     measurements,
     visit_names,
 )
-from fidelity_lab.traces.reconcile.subject import Bound, Subject, open_subject
+from fidelity_lab.traces.reconcile.traces_and_bounds import Bound, Subject, open_subject
 
 PROTOCOL = "the protocol"
 JOINED = " + "

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import pandas as pd
 
 from fidelity.metrics import EarlierScores, Scores, Trace
-from fidelity.statistics import Interval, interval
+
+if TYPE_CHECKING:
+    from fidelity.statistics import Interval
 
 TIMES = ("adaptation", "recovery")
 METRICS = ("reward", "forgetting", "stability", "gap", *TIMES, "settled", "zero_shot")
@@ -79,11 +81,21 @@ def earlier_measurements(trace: Trace, scores: EarlierScores) -> Iterator[Measur
 class OverRuns(NamedTuple):
     """One metric at one place, over the runs that have it."""
 
-    interval: Interval | None
+    values: list[float]
     """A censored time counts here as its window's length."""
     censored: int
-    cell: Interval | float | str | None
+    cell: "Interval | float | str | None"
     """As a table shows it. A mean over censored times is only a lower limit, and says so."""
+
+    @property
+    def interval(self) -> "Interval | None":
+        return _interval(self.values) if self.values else None
+
+
+def _interval(values: list[float]) -> "Interval":
+    from fidelity.statistics import interval  # it loads SciPy, which one run can do without
+
+    return interval(values)
 
 
 Unit = Literal["steps", "rows", "file_steps"]
@@ -100,19 +112,21 @@ def over_runs(rows: Sequence[Measurement], unit: Unit = "steps") -> OverRuns:
     values = [row.value if pd.isna(row.censored_at) else row.censored_at for row in rows]
     known = [value for value in values if value is not None and not pd.isna(value)]
     if not known:
-        return OverRuns(None, 0, None)
-    found, runs = interval(known), len(known)
-    cell: Interval | float | str = found
+        return OverRuns([], 0, None)
+    runs = len(known)
+    cell: Interval | float | str
     if len(caps) == runs and len(set(caps)) == 1:
         never_positive = not any(pd.isna(row.value) for row in rows)
         noun = ("row" if unit == "rows" else "step") + "s" * (caps[0] != 1)
         cell = f"{caps[0]} (never positive)" if never_positive else f"not in {caps[0]} {noun}"
         cell += f" (all {runs})" if runs > 1 else ""
     elif caps:
-        cell = f"at least {found.mean:.1f} ({len(caps)} of {runs} censored)"
+        cell = f"at least {_interval(known).mean:.1f} ({len(caps)} of {runs} censored)"
     elif runs == 1:
         cell = int(known[0]) if rows[0].metric in TIMES else known[0]
-    return OverRuns(found, len(caps), cell)
+    else:
+        cell = _interval(known)
+    return OverRuns(known, len(caps), cell)
 
 
 def _in_file_steps(row: Measurement) -> Measurement:

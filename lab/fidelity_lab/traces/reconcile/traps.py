@@ -10,7 +10,7 @@ from fidelity.metrics.exact import ExactSums
 from fidelity.metrics.formulas import ceiling_adaptation
 from fidelity_lab.traces.reconcile.conventions import likely_origins
 from fidelity_lab.traces.reconcile.measurements import visit_names
-from fidelity_lab.traces.reconcile.subject import Bound, open_subject
+from fidelity_lab.traces.reconcile.traces_and_bounds import Bound, open_subject
 
 CONSEQUENCES = {
     "rewards never positive": "No running mean rises above zero, so the segment anchor gives the "

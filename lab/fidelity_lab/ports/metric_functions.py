@@ -13,7 +13,7 @@ from fidelity.metrics.formulas import first_step, gap_tail, settled_tail
 from fidelity.rewards.outcome import SEVERITIES, UNKNOWN_SEVERITY, Outcome
 from fidelity.rewards.specification import load_reward
 from fidelity_lab.ports import probes
-from fidelity_lab.ports.subject import Answer, Known, Probe, Subject
+from fidelity_lab.ports.function_spec import Answer, FunctionSpec, Known, Probe
 
 PUBLISHED = "published (source B)"
 Tail = Callable[[int], int]
@@ -40,7 +40,7 @@ def _for_good(reached: Any) -> int | None:
     return first_step(np.logical_and.accumulate(reached[::-1])[::-1])
 
 
-FORGETTING = Subject(
+FORGETTING = FunctionSpec(
     "forgetting",
     "The rewards of a configuration's first visit and of its second. Return a number.",
     "number",
@@ -68,7 +68,7 @@ FORGETTING = Subject(
     ),
 )
 
-STABILITY = Subject(
+STABILITY = FunctionSpec(
     "stability",
     "The rewards of one visit, two or more. Return a number.",
     "number",
@@ -88,7 +88,7 @@ def _gap(rewards: Answer, bound: float, tail: Tail = gap_tail) -> float:
     return bound - _level(rewards, tail)
 
 
-PERFORMANCE_GAP = Subject(
+PERFORMANCE_GAP = FunctionSpec(
     "performance_gap",
     "The rewards of a configuration's first visit, and its bound. Return a number.",
     "number",
@@ -120,7 +120,7 @@ def _settled(visits: Sequence[Answer], tail: Tail = settled_tail) -> float:
     return float(np.mean([_level(visit, tail) for visit in visits]))
 
 
-SETTLED_REWARD = Subject(
+SETTLED_REWARD = FunctionSpec(
     "settled_reward",
     "A list of one configuration's visits, each with its rewards. Return a number.",
     "number",
@@ -182,11 +182,11 @@ def _recovered(when: Callable[[Answer, float], Any]) -> Callable[[Answer], int |
 
 
 def _windows(name: str, rng: Random) -> Iterator[Probe]:
-    (subject,) = (each for each in OF_SCORING if each.name == name)
-    return probes.windows(rng, (form for known in subject.known for form in known.forms))
+    (spec,) = (each for each in METRIC_FUNCTIONS if each.name == name)
+    return probes.windows(rng, (form for known in spec.known for form in known.forms))
 
 
-ADAPTATION = Subject(
+ADAPTATION = FunctionSpec(
     "adaptation",
     "The rewards from a shift to the next one. Return the time under the segment anchor.",
     "time",
@@ -230,7 +230,7 @@ ADAPTATION = Subject(
     ),
 )
 
-RECOVERY = Subject(
+RECOVERY = FunctionSpec(
     "recovery",
     "The rewards from a shift to the next one. Return the time under the segment anchor, or None.",
     "time",
@@ -299,7 +299,7 @@ def _with_ranges(least_ledger: float = -1, most_throughput: float = 1) -> Any:
     return reward
 
 
-PAPER = Subject(
+PAPER = FunctionSpec(
     "paper",
     "The kinds of failure raised in one step, the episode's costs and units so far, and whether "
     "this step ends it. Return the step's reward.",
@@ -332,6 +332,6 @@ PAPER = Subject(
     ),
 )
 
-OF_SCORING: tuple[Subject, ...] = (
+METRIC_FUNCTIONS: tuple[FunctionSpec, ...] = (
     *(FORGETTING, STABILITY, PERFORMANCE_GAP, SETTLED_REWARD, ADAPTATION, RECOVERY, PAPER),
 )

@@ -10,7 +10,7 @@ from fidelity.algorithms.advantages import estimate_advantages as gae
 from fidelity.algorithms.advantages import whiten
 from fidelity.algorithms.gate import JSON_OPENINGS, THINK_CLOSE, qwen_think_gate
 from fidelity_lab.ports import probes
-from fidelity_lab.ports.subject import Answer, Known, Subject
+from fidelity_lab.ports.function_spec import Answer, FunctionSpec, Known
 
 
 def _sample_whitened(x: Answer) -> Answer:
@@ -31,7 +31,7 @@ def _lam_alone(r: Answer, v: Answer, lengths: list[int], gamma: float, lam: floa
     return gae(gae(r, v, lengths, gamma, 0), np.zeros(len(r)), lengths, 1, lam)
 
 
-ADVANTAGES = Subject(
+ADVANTAGES = FunctionSpec(
     "advantages",
     "Whole episodes laid end to end, with a reward and a value for each step. "
     "Return one advantage a step, before any whitening.",
@@ -77,7 +77,7 @@ ADVANTAGES = Subject(
     "gae",
 )
 
-RATIO = Subject(
+RATIO = FunctionSpec(
     "ratio",
     "The log-probabilities of one response's gated tokens, now and when it was sampled. "
     "Return its ratio before clipping: one number, or one a token.",
@@ -124,7 +124,7 @@ def _opening_at(opens: Callable[[str], bool]) -> Callable[[list[str]], list[bool
     )
 
 
-GATE = Subject(
+GATE = FunctionSpec(
     "gate",
     "One response's tokens as a byte-level vocabulary spells them, with Ġ for a space and Ċ for a "
     "line break. Return true or false for each: whether the policy gradient reaches it.",
@@ -168,7 +168,7 @@ def _last(change: Callable[[Answer, float], float]) -> Callable[[Answer, float],
     return lambda rewards, success: [*rewards[:-1], change(rewards, success)]
 
 
-RELABEL = Subject(
+RELABEL = FunctionSpec(
     "relabel",
     "One finished episode's rewards. Return the rewards of the copy that replay stores.",
     "row",
@@ -193,7 +193,7 @@ RELABEL = Subject(
     ),
 )
 
-REPLAY_ROWS = Subject(
+REPLAY_ROWS = FunctionSpec(
     "replay_rows",
     "How many fresh rows an update has. Return how many more it draws from a full buffer.",
     "number",
@@ -214,7 +214,7 @@ REPLAY_ROWS = Subject(
     ),
 )
 
-FISHER = Subject(
+FISHER = FunctionSpec(
     "fisher",
     "A table with one sample's gradient in each row. Return one number for each column.",
     "row",
@@ -240,4 +240,4 @@ FISHER = Subject(
     ),
 )
 
-OF_TRAINING = (ADVANTAGES, RATIO, GATE, RELABEL, REPLAY_ROWS, FISHER)
+TRAINING_FUNCTIONS = (ADVANTAGES, RATIO, GATE, RELABEL, REPLAY_ROWS, FISHER)

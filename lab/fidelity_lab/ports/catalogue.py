@@ -1,9 +1,9 @@
 """Every function that can be checked, by name."""
 
-from fidelity_lab.ports.of_scoring import OF_SCORING
-from fidelity_lab.ports.of_training import OF_TRAINING
+from fidelity_lab.ports.metric_functions import METRIC_FUNCTIONS
+from fidelity_lab.ports.training_functions import TRAINING_FUNCTIONS
 
-SUBJECTS = {subject.name: subject for subject in (*OF_TRAINING, *OF_SCORING)}
+FUNCTIONS = {spec.name: spec for spec in (*TRAINING_FUNCTIONS, *METRIC_FUNCTIONS)}
 CAVEAT = (
     "The reference is the behaviour as it was reported or published, and in places as this book "
     "reconstructs it. We do not have the original code."

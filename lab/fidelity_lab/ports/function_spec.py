@@ -30,7 +30,7 @@ class Known:
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class FunctionSpec:
     name: str
     takes: str
     """What it is given and what it returns, for the template."""

@@ -8,9 +8,9 @@ from typing import Any
 from fidelity.errors import UserError, notify, unknown_name
 from fidelity.inputs import validate
 from fidelity.metrics import Conventions, Trace
-from fidelity_lab.runs import Run
-from fidelity_lab.runs.run import RECORD
+from fidelity_lab import runs as run_folders  # lazy, since `Run` brings in every task
 from fidelity_lab.traces.reading.cells import tidy_label
+from fidelity_lab.traces.reading.files import RUN_FILE
 from fidelity_lab.traces.reading.layout import Caller
 from fidelity_lab.traces.reading.traces import file_names, paths_in, read
 
@@ -107,21 +107,28 @@ def open_subject(
 
 def _traces(
     source: Any, layout: Mapping[str, Any], caller: Caller
-) -> tuple[dict[str, Trace], list[str], dict[str, Run]]:
+) -> tuple[dict[str, Trace], list[str], dict[str, "run_folders.Run"]]:
     """The traces, the reader's notes, and the runs, if each trace is the whole of one."""
-    group = [source] if isinstance(source, Trace | Run) else source
-    if isinstance(group, Sequence) and not isinstance(group, str):
-        group = dict(enumerate(group))
-    members = list(group.values()) if isinstance(group, Mapping) else []
-    if members and all(isinstance(each, Trace | Run) for each in members):
-        traces = {str(k): v.trace if isinstance(v, Run) else v for k, v in group.items()}
-        all_runs = all(isinstance(each, Run) for each in members)
-        return traces, [], dict(zip(traces, members, strict=True)) if all_runs else {}
-    traces, notes, asked = read(source, layout, caller)
     paths = paths_in(source)
-    if asked.relabels or not all((Path(x).expanduser() / RECORD).exists() for x in paths):
+    if not paths and (group := _traces_or_runs(source)):
+        runs = {name: each for name, each in group.items() if not isinstance(each, Trace)}
+        traces = group | {name: each.trace for name, each in runs.items()}
+        return traces, [], runs if len(runs) == len(group) else {}
+    traces, notes, asked = read(source, layout, caller)
+    if asked.relabels or not all((Path(x).expanduser() / RUN_FILE).exists() for x in paths):
         return traces, notes, {}
-    return traces, notes, dict(zip(file_names(paths), map(Run, paths), strict=False))
+    return traces, notes, dict(zip(file_names(paths), map(run_folders.Run, paths), strict=False))
+
+
+def _traces_or_runs(source: Any) -> dict[str, Any]:
+    """A source's members by name, or nothing if it is a table."""
+    kinds = (Trace, run_folders.Run)
+    group = [source] if isinstance(source, kinds) else source
+    if isinstance(group, Sequence):
+        group = dict(enumerate(group))
+    if isinstance(group, Mapping) and all(isinstance(each, kinds) for each in group.values()):
+        return {str(name): each for name, each in group.items()}
+    return {}
 
 
 def _as_spelt(bounds: Mapping[str, float], labels: list[str]) -> dict[str, float]:
