@@ -228,6 +228,7 @@ def test_a_table_of_full_rows_is_not_read_row_by_row(saved, monkeypatch):
     monkeypatch.delattr(delimited, "from_rows")
     for form in ("plain", "crlf", "cp1252", "titles", "quoted decimal comma", "parted by ', '"):
         assert rows(saved(SAME[form])) == ROWS
+    assert rows(saved(CSV + "\n\n")) == rows(saved(CSV.strip())) == ROWS
 
 
 def test_options_settle_what_a_file_leaves_open(saved):

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+import pandas as pd
 import pyarrow
 import pyarrow.csv
 
@@ -59,43 +60,44 @@ def read_delimited(data: bytes, source: str, layout: Request) -> Table:
     table.note_title([line.strip(f' \t"{separator}') for line in lines[:above]])
     usual_limit = csv.field_size_limit(LIMITS["bytes in one line"])
     try:
-        if regular := _read_regular(table, data, above, line_count):
-            return regular
-        return from_rows(table, _irregular_rows(table, data, above, line_count))
+        if (cells := _regular_cells(table, data, above)) is None:
+            return from_rows(table, _irregular_rows(table, data, above, line_count))
+        return _with_cells(table, cells, data, above + 1)
     finally:
         csv.field_size_limit(usual_limit)
 
 
-def _read_regular(table: Table, data: bytes, above: int, last: int) -> Table | None:
-    """Arrow reads the table if each line is one full row, and no space parts or pads its cells."""
-    open_at_the_end = data.count(b'"', data.rfind(b"\n", 0, -1) + 1) % 2
-    if table.separator == " " or (b'"' in data and b' "' in data) or open_at_the_end:
-        return None
+def _regular_cells(table: Table, data: bytes, above: int) -> pd.DataFrame | None:
+    """The chosen columns as text, if each line is one full row that Arrow can read as it stands."""
     start = sum(map(len, itertools.islice(io.BytesIO(data), above)))
-    positions, names = table.columns.positions, list(map(str, range(len(table.names))))
-    as_text = {names[position]: pyarrow.large_string() for position in positions}
+    end = len(data) - len(data[-100:]) + len(data[-100:].rstrip(b"\n"))
+    quote_left_open = data.count(b'"', data.rfind(b"\n", 0, end) + 1) % 2
+    if table.separator == " " or (b'"' in data and b' "' in data) or quote_left_open:
+        return None
+    names = list(map(str, range(len(table.names))))
+    types = {names[position]: pyarrow.large_string() for position in table.columns.positions}
     try:
         read = pyarrow.csv.read_csv(
-            pyarrow.py_buffer(data).slice(start),
+            pyarrow.py_buffer(data)[start:end],
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
-            pyarrow.csv.ParseOptions(
-                delimiter=table.separator, newlines_in_values=True, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(column_types=as_text, include_columns=list(as_text)),
+            pyarrow.csv.ParseOptions(delimiter=table.separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types)),
         )
     except pyarrow.ArrowInvalid:
         return None
-    if len(read) != last - above:
-        return None
-    table.check_rows(len(read) - 1)
-    table.cells = read[1:].to_pandas().set_axis(positions, axis=1)
-    table.cells.index += above + 2
+    return read[1:].to_pandas() if len(read) == data.count(b"\n", start, end) + 1 else None
+
+
+def _with_cells(table: Table, cells: pd.DataFrame, data: bytes, header: int) -> Table:
+    table.check_rows(len(cells))
     if not table.layout.verbatim and b" " in data:
-        table.cells = table.cells.apply(lambda column: column.str.lstrip(" "))
-    table.measured = np.zeros(len(table.cells), dtype=bool)
-    reward = table.columns.reward
-    if len(names) > len(positions) and (unpaid := has_no_value(table.cells[reward])).any():
-        lines = itertools.compress(_lines(data, above + 1), unpaid)
+        cells = cells.apply(lambda column: column.str.lstrip(" "))
+    positions = table.columns.positions
+    table.cells = cells.set_axis(positions, axis=1).set_axis(cells.index + header + 1)
+    table.measured = np.zeros(len(cells), dtype=bool)
+    if len(table.names) > len(positions):
+        unpaid = has_no_value(table.cells[table.columns.reward])
+        lines = itertools.compress(_lines(data, header), unpaid) if unpaid.any() else []
         rows = csv.reader(lines, delimiter=table.separator)
         table.measured[unpaid] = [holds_more(row, positions) for row in rows]
     return table
