@@ -7,11 +7,17 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+import pandas as pd
+import pyarrow
+import pyarrow.csv
+
 from fidelity.errors import UserError
+from fidelity_lab.traces.reading.cells import has_no_value
 from fidelity_lab.traces.reading.columns import HEADER_ROWS, IS_HEADER, likeness
-from fidelity_lab.traces.reading.gathering import gather
 from fidelity_lab.traces.reading.layout import Request
 from fidelity_lab.traces.reading.limits import LIMITS, check_limit
+from fidelity_lab.traces.reading.loading import from_rows, holds_more
 from fidelity_lab.traces.reading.table import Table
 
 SEPARATORS = (",", ";", "\t", "|", " ")
@@ -54,14 +60,61 @@ def read_delimited(data: bytes, source: str, layout: Request) -> Table:
     table.note_title([line.strip(f' \t"{separator}') for line in lines[:above]])
     usual_limit = csv.field_size_limit(LIMITS["bytes in one line"])
     try:
-        return gather(table, _rows(table, data, above, line_count), all_text=True)
+        if (cells := _regular_cells(table, data, above)) is None:
+            return from_rows(table, _irregular_rows(table, data, above, line_count))
+        return _with_cells(table, cells, data, above + 1)
     finally:
         csv.field_size_limit(usual_limit)
 
 
-def _rows(table: Table, data: bytes, above: int, last: int) -> Iterator[tuple[int, list[str]]]:
-    """The rows under the names. pandas would pad each to the full width, and keep every cell."""
-    lines: Iterable[str] = map(bytes.decode, itertools.islice(io.BytesIO(data), above, None))
+def _regular_cells(table: Table, data: bytes, above: int) -> pd.DataFrame | None:
+    """The chosen columns as text, if each line is one full row that Arrow can read as it stands."""
+    start = sum(map(len, itertools.islice(io.BytesIO(data), above)))
+    end = len(data) - len(data[-100:]) + len(data[-100:].rstrip(b"\n"))
+    quote_left_open = data.count(b'"', data.rfind(b"\n", 0, end) + 1) % 2
+    if table.separator == " " or (b'"' in data and b' "' in data) or quote_left_open:
+        return None
+    names = list(map(str, range(len(table.names))))
+    types = {names[position]: pyarrow.large_string() for position in table.columns.positions}
+    try:
+        read = pyarrow.csv.read_csv(
+            pyarrow.py_buffer(data)[start:end],
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=table.separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types)),
+        )
+    except pyarrow.ArrowInvalid:
+        return None
+    return read[1:].to_pandas() if len(read) == data.count(b"\n", start, end) + 1 else None
+
+
+def _with_cells(table: Table, cells: pd.DataFrame, data: bytes, header: int) -> Table:
+    table.check_rows(len(cells))
+    if not table.layout.verbatim and b" " in data:
+        cells = cells.apply(lambda column: column.str.lstrip(" "))
+    positions = table.columns.positions
+    table.cells = cells.set_axis(positions, axis=1).set_axis(cells.index + header + 1)
+    table.measured = np.zeros(len(cells), dtype=bool)
+    if len(table.names) > len(positions):
+        unpaid = has_no_value(table.cells[table.columns.reward])
+        lines = itertools.compress(_lines(data, header), unpaid) if unpaid.any() else []
+        rows = csv.reader(lines, delimiter=table.separator)
+        table.measured[unpaid] = [holds_more(row, positions) for row in rows]
+    return table
+
+
+def _lines(data: bytes, skipped: int) -> Iterable[str]:
+    return map(bytes.decode, itertools.islice(io.BytesIO(data), skipped, None))
+
+
+def _irregular_rows(
+    table: Table, data: bytes, above: int, last: int
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows under the names, each with its line, up to one that is bad.
+
+    pandas would read such a file too, but drops the cells past the last name without a word.
+    """
+    lines = _lines(data, above)
     if table.separator == " ":
         lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
     # The added line comes back as an empty row, unless an open quote swallows it.
