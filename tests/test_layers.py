@@ -6,8 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from fidelity.tasks.registry import TASKS
 from fidelity_lab.places import LIBRARY, WORKBENCH
 from support import ROOT

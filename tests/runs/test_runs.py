@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from fidelity.errors import UserError
-from fidelity_lab.runs import Run, run_many, supervised_start, train
 from fidelity_lab.places import LIBRARY
+from fidelity_lab.runs import Run, run_many, supervised_start, train
 from fidelity_lab.runs.request import request
 from fidelity_lab.store.fingerprints import package_versions
 from support import fidelity, refused, tiny
