@@ -7,7 +7,7 @@ from scipy import stats
 from fidelity.errors import UserError
 from fidelity.metrics import Trace
 from fidelity.settings import Settings
-from fidelity.statistics import Contrast, Effect, audit
+from fidelity.statistics import Contrast, audit
 from fidelity.statistics.audits import (
     BEYOND,
     CANNOT_TELL,
@@ -23,7 +23,7 @@ from fidelity.statistics.intervals import prediction_half_width
 
 def runs(*means):
     return [
-        SimpleNamespace(trace=Trace([mean], ["a"]), settings=Settings(seed=seed))
+        SimpleNamespace(trace=Trace([mean] * 4, ["a"] * 4), settings=Settings(seed=seed))
         for seed, mean in enumerate(means)
     ]
 
@@ -113,8 +113,8 @@ def test_an_audit_of_nothing_discovers_something_one_time_in_twenty(shared):
 def test_an_effect_under_the_margin_is_not_called_beyond_it():
     found = [each for (each,) in simulated([0.75], 500)]
     assert np.mean([each.verdict == BEYOND for each in found]) < 0.01
-    earlier = [Effect(each.difference, 1, False).verdict for each in found]
-    assert earlier.count("changes the result") > 250
+    shortcut = [x.difference.excludes_zero and x.difference.high > 1 for x in found]
+    assert sum(shortcut) > 250
 
 
 @pytest.mark.parametrize("verdict", [BEYOND, WITHIN])

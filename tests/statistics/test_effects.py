@@ -5,7 +5,8 @@ import pytest
 from fidelity.errors import UserError
 from fidelity.metrics import Trace
 from fidelity.settings import Settings
-from fidelity.statistics import Effect, Interval, effect, mean_reward
+from fidelity.statistics import Contrast, audit, effect, mean_reward
+from fidelity.statistics.audits import Differences, judge
 
 
 def runs(*rewards):
@@ -27,34 +28,29 @@ def test_the_interval_is_of_differences_seed_by_seed():
     assert found.seeds == 3
 
 
-@pytest.mark.parametrize(
-    ("low", "high", "verdict", "words"),
-    [
-        (0.02, 0.04, "changes the result", "X raises the mean reward: +0.030 [+0.020, +0.040]"),
-        (-0.02, -0.002, "changes the result", "X lowers the mean reward"),
-        (0.002, 0.008, "does not", "by less than 0.01"),
-        (-0.01, 0.01, "does not", "by less than 0.01"),
-        (-0.004, 0.03, "too few seeds to tell", "that these seeds can show"),
-        (0.0, 0.03, "too few seeds to tell", "that these seeds can show"),
-        (-0.011, 0.001, "too few seeds to tell", "3 paired seeds"),
-    ],
-)
-def test_the_verdict_and_its_sentence_follow_the_margin(low, high, verdict, words):
-    found = Effect(Interval((low + high) / 2, low, high, 3), margin=0.01, identical=False)
-    assert found.verdict == verdict
-    assert words in found.sentence("X")
+def judged(*contrast, **options):
+    return audit({0: Contrast(*contrast, **options)})[0]
 
 
 def test_one_seed_settles_nothing_however_large_the_change():
-    found = effect(runs([1.0]), runs([0.0]))
-    assert found.verdict == "too few seeds to tell"
-    assert "+1.000 on one seed" in found.sentence("X")
+    assert judged(runs([1.0]), runs([0.0])).verdict == "cannot tell"
 
 
-def test_identical_traces_need_no_interval():
-    found = effect(runs([0.1, 0.3]), runs([0.1, 0.3]))
-    assert found.verdict == "does not"
-    assert "identical on the one seed" in found.sentence("X")
+@pytest.mark.parametrize("seeds", [1, 3])
+@pytest.mark.parametrize(("steps", "verdict"), [(3, "cannot tell"), (4, "within the margin")])
+def test_equal_runs_are_an_identity_only_if_an_update_could_have_parted_them(steps, verdict, seeds):
+    same = runs(*[[0.1] * steps] * seeds)
+    found = judged(same, same)
+    assert (found.verdict, found.identical) == (verdict, steps > 3)
+
+
+@pytest.mark.parametrize("bad", [float("nan"), float("inf")])
+def test_a_difference_that_is_no_number_is_refused_by_its_place(bad):
+    sides = runs([0.1], [0.2], [0.3]), runs([0.0], [0.0], [0.0])
+    with pytest.raises(UserError, match=r"Value 2 of 3 is nan, and every seed needs a finite one"):
+        judged(*sides, measure=lambda run: bad if run.settings.seed == 1 else 0.0)
+    with pytest.raises(UserError, match=f"Value 3 of 3 is {bad}"):
+        judge({"a": Differences([0.1, 0.2, bad], margin=0.01)})
 
 
 def test_equal_means_are_not_identical_traces():
@@ -68,8 +64,8 @@ def test_another_measure_and_margin_are_used():
         return run.trace.rewards[-1]
 
     assert effect(changed, reference, last).difference.mean == 0.25
-    assert effect(changed, reference, last).verdict == "changes the result"
-    assert effect(changed, reference, last, margin=0.3).verdict == "does not"
+    assert judged(changed, reference, last).verdict == "beyond the margin"
+    assert judged(changed, reference, last, margin=0.3).verdict == "within the margin"
 
 
 def test_lists_of_unequal_length_are_not_paired():

@@ -3,17 +3,15 @@
 import itertools
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtr
 
 from fidelity.statistics.effects import effect, mean_reward
-from fidelity.statistics.intervals import Interval, interval
+from fidelity.statistics.intervals import Interval, interval, require_finite
 from fidelity.statistics.rankings import Ranking
-
-__all__ = ["BEYOND", "CANNOT_TELL", "NOT_ZERO", "WITHIN", "Differences", "judge", "rank_together"]
 
 BEYOND = "beyond the margin"
 """The verdict that an effect is larger than the margin."""
@@ -70,14 +68,22 @@ class Judged:
 def audit(
     contrasts: Mapping[Any, Contrast], rate: float = FALSE_DISCOVERY_RATE
 ) -> dict[Any, Judged]:
-    """Judge all the contrasts together. Placebos and identities are left out of the count."""
-    rows = {}
+    """Judge all the contrasts together. Placebos and identities are left out of the count.
+
+    Runs that end before an update can act are equal whatever was changed, so they settle nothing.
+    """
+    rows, too_short = {}, []
     for name, (changed, reference, measure, margin, placebo) in contrasts.items():
         found = effect(changed, reference, measure, margin)
         by_seed = [measure(a) - measure(b) for a, b in zip(changed, reference, strict=True)]
         counted = not (placebo or found.identical)
         rows[name] = Differences(by_seed, found.margin, counted, found.identical)
-    return judge(rows, rate)
+        if found.identical and len(reference[0].trace) <= reference[0].settings.rollout_steps:
+            too_short.append(name)
+    judged = judge(rows, rate)
+    for name in too_short:
+        judged[name] = replace(judged[name], verdict=CANNOT_TELL, identical=False)
+    return judged
 
 
 def judge(rows: Mapping[Any, Differences], rate: float = FALSE_DISCOVERY_RATE) -> dict[Any, Judged]:
@@ -102,6 +108,7 @@ def judge(rows: Mapping[Any, Differences], rate: float = FALSE_DISCOVERY_RATE) -
 def p_values(by_seed: Sequence[float], margin: float) -> tuple[float, float, float]:
     """For "not zero", "beyond the margin" and "within it". Each is under 0.05 just when the 95%
     interval says so."""
+    require_finite(by_seed)
     if len(by_seed) < 2:
         return 1.0, 1.0, 1.0
     size, error = abs(np.mean(by_seed)), np.std(by_seed, ddof=1) / np.sqrt(len(by_seed))

@@ -1,8 +1,9 @@
 """Intervals over seeds. Steps of one run are not independent, so they are never the sample."""
 
+import math
 import re
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,11 +52,21 @@ def prediction_half_width(by_seed: ArrayLike) -> NDArray[np.float64]:
     return half_width(by_seed) * np.sqrt(len(np.asarray(by_seed)) + 1)
 
 
+def require_finite(by_seed: Sequence[float]) -> None:
+    """Refuse a NaN or an infinity. To leave that seed out would be to pick among the seeds."""
+    if bad := [place for place, value in enumerate(by_seed) if not math.isfinite(value)]:
+        raise UserError(
+            f"Value {bad[0] + 1} of {len(by_seed)} is {by_seed[bad[0]]}, and every seed needs a "
+            "finite one. Check the measure on that seed's runs."
+        )
+
+
 def interval(by_seed: Iterable[float]) -> Interval:
     """Summarise one number from each seed."""
     values = [float(value) for value in by_seed]
     if not values:
         raise UserError("An interval needs a value from at least one seed.")
+    require_finite(values)
     mean = statistics.mean(values)
     if len(values) == 1:
         return Interval(mean, None, None, 1)
