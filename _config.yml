@@ -11,6 +11,8 @@ execute:
 parse:
   myst_enable_extensions: [colon_fence, deflist, dollarmath, smartquotes]
 
+bibtex_bibfiles: [book/_static/references.bib]
+
 latex:
   use_jupyterbook_latex: false
 
