@@ -14,7 +14,7 @@ from fidelity_lab.book.chapters import Book
 from fidelity_lab.book.site import search
 from fidelity_lab.book.site.edition import Edition
 from fidelity_lab.book.site.execution import Executed
-from fidelity_lab.book.site.generated import Generated, Pending, with_current_markers
+from fidelity_lab.book.site.generated import Generated, Pending
 from fidelity_lab.book.site.ledger import ledger_files
 from fidelity_lab.book.site.notebooks import as_script, reader_notebook
 from fidelity_lab.book.site.web_page import api_links, web_notebook
@@ -82,14 +82,13 @@ def _before_reading(app: Any, docname: str, source: list[str]) -> None:
     site = _site.get()
     site.reading, site.has_api = docname, "book/api" in app.env.found_docs
     app.fidelity_myst = myst = app.env.myst_config
-    if str(app.env.doc2path(docname)).endswith(".md"):
-        source[0] = with_current_markers(source[0])
-        if re.search(r"\{\{\s*generated\.", source[0]):  # on any other page, braces are text
-            generated = (Pending if site.frames else Generated)(site.results)
-            app.env.myst_config = myst.copy(
-                enable_extensions={*myst.enable_extensions, "substitution"},
-                substitutions=myst.substitutions | {"generated": generated},
-            )
+    in_markdown = str(app.env.doc2path(docname)).endswith(".md")
+    if in_markdown and re.search(r"\{\{\s*generated\.", source[0]):  # elsewhere, braces are text
+        generated = (Pending if site.frames else Generated)(site.results)
+        app.env.myst_config = myst.copy(
+            enable_extensions={*myst.enable_extensions, "substitution"},
+            substitutions=myst.substitutions | {"generated": generated},
+        )
 
 
 def _after_reading(app: Any, tree: Any) -> None:

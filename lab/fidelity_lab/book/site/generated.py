@@ -5,9 +5,11 @@ import platform
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import psutil
 
+from fidelity.errors import UserError, unknown_name
 from fidelity_lab.book.markup import escape
 from fidelity_lab.book.parameters import describe_fields, spell
 from fidelity_lab.book.site.execution import Executed
@@ -18,13 +20,8 @@ from fidelity_lab.store.digests import TRAINING_PACKAGES, package_versions
 from fidelity_lab.version import bibtex
 
 _SHOWN_PACKAGES = ("python", "fidelity-book", *TRAINING_PACKAGES, "jupyter-book", "papermill")
+NOT_MEASURED = "not measured in this edition"
 NOT_YET = '<em class="fidelity-pending">not ready yet</em>'
-
-
-def with_current_markers(page: str) -> str:
-    """Copies of the first edition say `{{ generated tally }}` and `{{ finding ID }}`."""
-    page = re.sub(r"\{\{ generated ([\w-]+) \}\}", r"{{ generated.\1() }}", page)
-    return re.sub(r"\{\{ finding ([\w-]+) \}\}", r'{{ generated.finding("\1") }}', page)
 
 
 @dataclass(frozen=True)
@@ -43,36 +40,49 @@ class Generated:
         return ledger_section(self.results, "finding")
 
     def finding(self, id: str) -> str:
-        records = (record for each in self.results for record in each.records("finding"))
-        briefs = {record["id"]: record["brief"] or record["finding"] for record in records}
-        return _literal(briefs.get(id, "not measured in this edition"))
+        if not (found := self._quoted(id)):
+            return NOT_MEASURED
+        return _literal(found["brief"] or found["finding"])
 
     def on_each_task(self, id: str) -> str:
         """One row of the audit, on every task that has it."""
-        records = (record for each in self.results for record in each.records("finding"))
+        if not self._quoted(id):
+            return NOT_MEASURED
         said = [
             f"On {x['effect']['task']}, {x['brief']}."
-            for x in records
+            for x in self._findings().values()
             if x.get("effect") and x["id"] in (id, f"{id}-{x['effect']['task']}")
         ]
-        return _literal(" ".join(said) or "not measured in this edition")
+        return _literal(" ".join(said))
 
     def method(self, id: str) -> str:
         """What an effect was measured on."""
-        for each in (x for result in self.results for x in result.records("finding")):
-            if each["id"] == id and (found := each.get("effect")):
-                said = "{seeds} seeds, the {schedule} schedule, a margin of {margin:g}"
-                return _literal(said.format(**found))
-        return "not measured in this edition"
+        if not (found := self._quoted(id)):
+            return NOT_MEASURED
+        said = "{seeds} seeds, the {schedule} schedule, a margin of {margin:g}"
+        return _literal(said.format(**found["effect"]))
 
     def figure(self, chapter: str, name: str) -> str:
         """A chapter's figure, with its caption, for a page that lies in `book/`."""
-        for each in (x for x in self.results if x.chapter.name == chapter):
-            outputs = (x for cell in each.notebook.cells for x in cell.get("outputs", []))
-            for html in (x.get("data", {}).get("text/html", "") for x in outputs):
-                if f"name={name}.svg;" in html:
-                    return " ".join(FILE_URI.sub(rf"../{each.chapter.docname}/\1", html).split())
-        return "This edition lacks the chapter that draws this figure."
+        each = next((x for x in self.results if x.chapter.name == chapter), None)
+        if each is None:
+            raise unknown_name("chapter", chapter, [x.chapter.name for x in self.results])
+        for html in (x.get("data", {}).get("text/html", "") for cell in each.outputs for x in cell):
+            if f"name={name}.svg;" in html:
+                return " ".join(FILE_URI.sub(rf"../{each.chapter.docname}/\1", html).split())
+        if not each.changed:
+            raise UserError(f"The chapter {chapter} draws no figure named {name!r}.")
+        return "This edition does not draw this figure."
+
+    def _findings(self) -> dict[str, dict[str, Any]]:
+        return {x["id"]: x for each in self.results for x in each.records("finding")}
+
+    def _quoted(self, id: str) -> dict[str, Any] | None:
+        """The finding. Only other parameters than the book's own can excuse its absence."""
+        found = self._findings().get(id)
+        if found is None and not any(each.changed for each in self.results):
+            raise UserError(f"No chapter records a finding with the id {id!r}.")
+        return found
 
     def api(self) -> str:
         from fidelity_lab.book.site.api_reference import api_reference
