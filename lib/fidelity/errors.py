@@ -4,8 +4,6 @@ import difflib
 import warnings
 from collections.abc import Iterable
 
-__all__ = ["UserError", "unknown_name"]
-
 
 class UserError(ValueError):
     """A mistake that the user can mend. The message names the cause and the remedy."""

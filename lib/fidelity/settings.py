@@ -14,8 +14,6 @@ from fidelity.tasks.registry import BARE, DEFAULT_TASK, TASKS, find_task
 from fidelity.tasks.schedule import MAX_STEPS
 from fidelity.tasks.task import Scale, Task
 
-__all__ = ["SWITCHES", "Settings"]
-
 FAMILIES = ("ppo", "ppo_her", "ppo_ewc", "ppo_lcm")
 SCRIPTED = ("oracle", "teacher", "random")
 CONTROLS = ("frozen", *SCRIPTED)

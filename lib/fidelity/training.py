@@ -18,7 +18,6 @@ from fidelity.tasks.lockstep import Lockstep, Transition
 if TYPE_CHECKING:
     from fidelity.policy import Policy
 
-__all__ = ["Learner", "Script", "Update", "collect", "updates"]
 
 _CLASSES = {"ppo": "PPO", "ppo_her": "HER", "ppo_ewc": "EWC", "ppo_lcm": "LCM", "frozen": "PPO"}
 

@@ -118,7 +118,7 @@ def api(site):
 
 
 def test_a_constant_shows_its_value(api):
-    assert "= 0.9" in api.find(id="fidelity.metrics.formulas.SEGMENT_ALPHA").get_text()
+    assert "#0072B2" in api.find(id="fidelity_lab.book.page.COLOURS").get_text()
 
 
 @each_chapter

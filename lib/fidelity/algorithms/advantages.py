@@ -5,8 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["estimate_advantages", "whiten"]
-
 
 def estimate_advantages(
     rewards: ArrayLike,

@@ -16,8 +16,6 @@ from fidelity.policy.loading import seeded_torch
 from fidelity.settings import Settings
 from fidelity.tasks.lockstep import demonstrations
 
-__all__ = ["ContextModel", "consistency_loss", "warm_up"]
-
 FORMAT = "1"
 FEATURES, HIDDEN, LATENT = 256, 32, 8
 WARMUP_STEPS, WARMUP_RATE = 300, 1e-2

@@ -20,8 +20,6 @@ from fidelity.policy.language_policy import Policy
 from fidelity.policy.tokens import collate
 from fidelity.settings import NO_ADAPTERS, Settings
 
-__all__ = ["diagonal_fisher", "parameters_in_scope", "stratified_draw", "weighted_square"]
-
 SOLVED_SHARE = 0.4  # reported
 POOL_EPISODES = 300  # reconstructed
 

@@ -5,8 +5,6 @@ That the gate goes by one model family's literal tokens is reported. The rule is
 
 from collections.abc import Sequence
 
-__all__ = ["JSON_OPENINGS", "qwen_think_gate"]
-
 THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
 JSON_OPENINGS = ("{", '{"', "{Ċ", "Ġ{", 'Ġ{"', "Ġ{Ċ")
 """The tokens that open the gate, with Ġ for a space and Ċ for a line break."""

@@ -10,8 +10,6 @@ from fidelity.algorithms.ppo import PPO
 from fidelity.policy.language_policy import Policy
 from fidelity.settings import Settings
 
-__all__ = ["relabel"]
-
 
 def relabel(row: Row, success_reward: float) -> Row:
     """The stored copy of a row. An episode's last reward is raised to a constant."""

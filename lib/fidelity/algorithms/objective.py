@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor
 
-__all__ = ["clip_fraction", "clipped_objective", "forward_kl", "importance_ratio"]
-
 
 def gated_mean(values: Tensor, gate: Tensor) -> Tensor:
     """Each row's mean over its gated tokens, or 0 if it has none."""

@@ -10,18 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from fidelity.metrics.exact import ExactSums
 
-__all__ = [
-    "CEILING_ALPHA",
-    "RECOVERY_LEAST_BAND",
-    "RECOVERY_RELATIVE_BAND",
-    "SEGMENT_ALPHA",
-    "ceiling_adaptation",
-    "ceiling_recovery",
-    "segment_adaptation",
-    "segment_recovery",
-    "stability",
-]
-
 Floats = NDArray[np.float64]
 
 SEGMENT_ALPHA = 0.9

@@ -1,7 +1,7 @@
 """The API reference. griffe reads the source without running it, so torch is never imported."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import griffe
@@ -11,20 +11,40 @@ from fidelity_lab.book.markup import macros
 from fidelity_lab.book.site.api_uses import names_used
 from fidelity_lab.places import LIBRARY, WORKBENCH
 
-# In the page's order. A module inside one of these is public too if it exports names.
-SECTIONS = (
-    *("fidelity.settings", "fidelity.errors", "fidelity.metrics", "fidelity.rewards"),
-    *("fidelity.tasks", "fidelity.policy", "fidelity.algorithms", "fidelity.training"),
-    *("fidelity.statistics", "fidelity_lab.runs", "fidelity_lab.traces", "fidelity_lab.ports"),
-    *("fidelity_lab.book.page", "fidelity_lab.experiments.mystery"),
-    *("fidelity_lab.experiments.published", "fidelity_lab.experiments.verdicts"),
-)
+# What later releases keep working, in the page's order.
+_PROMISED = {
+    "fidelity.settings": "Settings",
+    "fidelity.errors": "UserError",
+    "fidelity.metrics": "Trace score Scores Conventions running_means gap_tail settled_tail",
+    "fidelity.metrics.formulas": "segment_adaptation ceiling_adaptation stability",
+    "fidelity.rewards": "RewardSpec Signal load_reward",
+    "fidelity.tasks": "Task Scale Lockstep ceiling_of_terms format_response parse_action",
+    "fidelity.policy": "Policy seeded_torch",
+    "fidelity.algorithms": "PPO HER EWC LCM Batch Row",
+    "fidelity.algorithms.advantages": "estimate_advantages whiten",
+    "fidelity.algorithms.objective": "importance_ratio clipped_objective",
+    "fidelity.algorithms.gate": "qwen_think_gate",
+    "fidelity.algorithms.her": "relabel",
+    "fidelity.algorithms.ewc": "diagonal_fisher",
+    "fidelity.algorithms.context": "consistency_loss warm_up",
+    "fidelity.training": "Learner collect updates",
+    "fidelity.statistics": "interval mean_reward Contrast audit",
+    "fidelity_lab.runs": (
+        "Run train sweep gather run_many run_variants supervised_start load_checkpoint"
+    ),
+    "fidelity_lab.traces": "read_trace read_traces every_convention find_traps reproduce",
+    "fidelity_lab.ports": "check",
+    "fidelity_lab.book.page": (
+        "say plain count about_runs notice verbatim listing table "
+        "figure explore subplots legend flow_diagram COLOURS "
+        "claim uncheckable finding effect effects Stated answer check shared_settings"
+    ),
+}
 
 
 def public_names() -> dict[str, list[str]]:
-    """Each public module, with the names that it exports."""
-    modules = (module for section in SECTIONS for module in _with_inner(_source()[section]))
-    return {module.path: names for module in modules if (names := _exports(module))}
+    """Each public module, with the names that are promised from it."""
+    return {module: names.split() for module, names in _PROMISED.items()}
 
 
 @functools.cache
@@ -38,7 +58,8 @@ def api_reference(chapters: Sequence[Chapter]) -> str:
     used = {each.docname: names_used(each, public) for each in chapters}
     parts, api = [], macros("api.md")
     for path, names in public_names().items():
-        parts.append(api.heading(_source()[path], 2 if path in SECTIONS else 3))
+        inner = path.rpartition(".")[0] in _PROMISED
+        parts.append(api.heading(_source()[path], 3 if inner else 2))
         for name in names:
             found = _definition(path, name)
             using = [docname for docname, words in used.items() if f"{path}.{name}" in words]
@@ -55,22 +76,6 @@ def _source() -> griffe.ModulesCollection:
     for package in (LIBRARY, WORKBENCH):
         loader.load(package.name, try_relative_path=False)
     return loader.modules_collection
-
-
-def _with_inner(module: Any) -> Iterator[griffe.Module]:
-    yield module
-    for _, member in sorted(module.members.items()):
-        if not member.is_alias and member.is_module:
-            yield from _with_inner(member)
-
-
-def _exports(module: griffe.Module) -> list[str]:
-    """Its `__all__`, which lazy_loader makes from the `x as x` imports of an `__init__.pyi`."""
-    if module.exports:
-        return list(map(str, module.exports))
-    if not module.is_init_module or "lazy_loader" not in module.imports:
-        return []
-    return sorted(x for x, place in module.imports.items() if place.startswith(f"{module.path}."))
 
 
 def _definition(module: str, name: str) -> griffe.Object:
