@@ -61,6 +61,7 @@ import os
 
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch, Rectangle
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
@@ -72,6 +73,7 @@ from fidelity.settings import Settings
 from fidelity.statistics import interval, mean_reward
 from fidelity.tasks import parse_action
 from fidelity_lab.book import page
+from fidelity_lab.book.page.curves import reward_figure
 from fidelity_lab.runs import gather, supervised_start
 
 page.listing(qwen_think_gate)
@@ -221,8 +223,43 @@ def spell(tokenizer: Any, text: str) -> list[str]:
     return tokenizer.convert_ids_to_tokens(tokenizer.encode(text, add_special_tokens=False))
 
 
+LINE, PAD, GAP = 104, 0.4, 0.3  # in characters
+
+
+def gated_tokens(spellings: list[tuple[str, list[str]]]) -> Figure:
+    """A box for each token, and a row of boxes for each pair of a label and its tokens."""
+    labels, boxes, y = [], [], 0.0
+    for label, tokens in spellings:
+        gate, x = qwen_think_gate(tokens), 0.0
+        labels.append((y, label[:60], f"{sum(gate)} of {len(gate)} trained", any(gate)))
+        y += 1
+        for token, gated in zip(tokens, gate, strict=True):
+            word = str(token).replace("\n", "↵").replace(" ", "␣")[: LINE - 1]
+            word = "".join(letter if letter.isprintable() else "�" for letter in word)
+            if x + len(word) + PAD > LINE:
+                x, y = 0.0, y + 1.1
+            boxes.append((x, y, word, gated))
+            x += len(word) + PAD + GAP
+        y += 1.35
+    drawn, axes = page.subplots(height=0.19 * y + 0.45)
+    axes.set(xlim=(0, LINE), ylim=(y - 0.7, -0.6))
+    axes.set_axis_off()
+    blue, centred = page.COLOURS["reference"], {"va": "center", "in_layout": False}
+    for top, label, count, opens in labels:
+        axes.text(0, top, label, size=8.5, weight="bold", **centred)
+        ink = "0.3" if opens else page.COLOURS["red"]
+        axes.text(LINE, top, count, size=8.5, ha="right", color=ink, **centred)
+    for x, top, word, gated in boxes:
+        fill, ink = (blue, "white") if gated else ("0.86", "0.1")
+        axes.add_patch(Rectangle((x, top - 0.48), len(word) + PAD, 0.96, color=fill, linewidth=0))
+        axes.text(x + PAD / 2, top, word, size=8, family="monospace", color=ink, **centred)
+    key = [Patch(color=blue, label="In the gate"), Patch(color="0.86", label="No policy gradient")]
+    drawn.legend(handles=key, loc="outside lower center", ncols=2)
+    return drawn
+
+
 def draw_gates(text: str) -> Figure:
-    return page.gated_tokens([(label, spell(tokenizer, text)) for label, tokenizer in compared])
+    return gated_tokens([(label, spell(tokenizer, text)) for label, tokenizer in compared])
 
 
 empty = sum(not any(qwen_think_gate(spell(tokenizer, response))) for _, tokenizer in compared)
@@ -324,7 +361,7 @@ runs = gather(
 
 # %% tags=["hide-input"]
 colours = {"qwen_think": page.COLOURS["reference"], "all": page.COLOURS["switched"]}
-page.reward_figure(runs, "gate-runs", "Reward with the gate and without it.", colours)
+reward_figure(runs, "gate-runs", "Reward with the gate and without it.", colours)
 counted = ["rows", "response_tokens", "gated_tokens", "empty_gates"]
 totals = {name: sum(run.updates[counted].sum() for run in group) for name, group in runs.items()}
 page.table(

@@ -59,9 +59,9 @@ from fidelity.tasks import Lockstep, format_response
 from fidelity.tasks.allocation import AllocationWorld, Demand, best_service
 from fidelity.tasks.allocation.environment import on_time
 from fidelity_lab.book import page
-from fidelity_lab.experiments.learning_summary import gather_directions
+from fidelity_lab.book.page import warehouse
+from fidelity_lab.experiments.warehouse import both_directions, gather_directions
 
-INPUTS = []  # it reads no file, so its page can be cached
 dials = {
     "delayed_share": delayed_share,
     "delay": delay,
@@ -71,7 +71,7 @@ dials = {
 VARIED = ["algorithm", "delayed_share", "delay", "queues", "thought_length"]
 TASKS = ["allocation_outbound", "allocation_inbound"]
 shared = page.shared_settings(settings, VARIED, tasks=TASKS)
-directions = page.both_directions("allocation", dials, shared)
+directions = both_directions("allocation", dials, shared)
 
 diagram = page.flow_diagram(
     {
@@ -209,7 +209,7 @@ assert np.allclose(later, [0, 0.1125, 0])
 # otherwise a guess.
 
 # %%
-page.working_day(directions["outbound"], "teacher")
+warehouse.working_day(directions["outbound"], "teacher")
 
 # %% [markdown]
 # ## How neglect compounds
@@ -220,7 +220,7 @@ page.working_day(directions["outbound"], "teacher")
 # random answers for four days.
 
 # %%
-page.lapse(directions["outbound"])
+warehouse.lapse(directions["outbound"])
 
 # %% [markdown]
 # With the default dials, the reward goes on falling through the lapse although the answers get no
@@ -314,7 +314,7 @@ assert np.isclose(ceiling.corrected, 0.6)
 # %%
 KEEP = ["work", "parsed", "reward:allocation_score"]
 runs = gather_directions(directions, seeds, steps_per_configuration, KEEP)
-page.ceilings_and_oracle(runs)
+warehouse.ceilings_and_oracle(runs)
 
 # %% [markdown]
 # The ceiling counts no late units and no backlog, and even the oracle has both. It bounds only a
@@ -332,7 +332,7 @@ page.ceilings_and_oracle(runs)
 # to earn, so we take the oracle's drop from PPO's, seed by seed.
 
 # %%
-page.against_controls(runs)
+warehouse.against_controls(runs)
 
 # %% [markdown]
 # The same decisions can be marked by the allocation score. It judges each step against the best

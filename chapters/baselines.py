@@ -54,17 +54,23 @@ settings: dict[str, Any] = {}
 # %%
 from fidelity.errors import UserError
 from fidelity_lab.book import page
-from fidelity_lab.experiments.families import from_sweep, gather_suite, on_every_task
+from fidelity_lab.book.page.curves import learning_curves
+from fidelity_lab.book.page.text import listed
+from fidelity_lab.experiments.families import POLICIES, Comparison, from_sweep
+from fidelity_lab.runs import gather
 
 STACKS = ("experiment", "paper", "eval8")
 VARIED = ["algorithm", "wire_prefix", "lcm_warmup"]
 if sweep and settings:
     raise UserError("A sweep's runs have their own settings. Leave out sweep or settings.")
 shared = page.shared_settings(settings, VARIED)
+shared["steps_per_configuration"] = steps_per_configuration
 if sweep:
     comparison = from_sweep(sweep)
 else:
-    comparison = gather_suite(seeds, steps_per_configuration, STACKS[1:], **shared)
+    keep = [f"reward:{stack}" for stack in STACKS[1:]]
+    suite = {"schedule": "suite"} | shared
+    comparison = Comparison(gather(POLICIES, seeds, recorded=8, keep=keep, **suite))
 runs, families = comparison.runs, comparison.families
 
 # %% tags=["hide-input"]
@@ -86,7 +92,9 @@ from fidelity.statistics import (
     swaps,
 )
 from fidelity.statistics.audits import BEYOND, rank_together
+from fidelity.tasks import registry
 from fidelity_lab.experiments.audit import as_audited
+from fidelity_lab.runs.gathering import Request, forecast
 
 example = runs[families[0]][0]
 seeds_used = page.count(len(comparison.seeds), "seed")
@@ -102,15 +110,15 @@ own_reward = page.plain(example.record["reward"]["name"])
 shifts = len(example.trace.occurrences) - 1
 
 
-def listed(names: list[str]) -> str:
-    return page.listed([f"`{name}`" for name in names])
+def in_code(names: list[str]) -> str:
+    return listed([f"`{name}`" for name in names])
 
 
 if sweep:
     unusual = {f"{k}={v}" for x in families for k, v in runs[x][0].settings.changed().items()}
     unusual = sorted(x for x in unusual if not x.startswith(("algorithm=", "seed=")))
     page.notice(
-        f"This page draws on a sweep, and trains no family. It uses {listed(families)} on "
+        f"This page draws on a sweep, and trains no family. It uses {in_code(families)} on "
         f"{seeds_used} ({', '.join(map(str, comparison.seeds))}). Settings off their defaults: "
         f"{page.plain(', '.join(unusual) or 'none')}. {page.plain(' '.join(comparison.notes))}"
     )
@@ -130,7 +138,7 @@ page.say(
 ceilings, bounds = example.ceilings(), example.bounds()
 figure, axes = page.subplots(height=4.2)
 smooth = 2 * (len(example.trace) // 100) + 1
-page.learning_curves(axes, runs, smooth=smooth)
+learning_curves(axes, runs, smooth=smooth)
 axes.step(
     example.trace.steps,
     [bounds[label] for label in example.trace.configurations],
@@ -399,7 +407,7 @@ for kind in ("nominal", "corrected"):
     at_cap[kind] = adapted["experiment"]
     counts[f"Recoveries that the {kind} ceiling caps"] = recovered.tally
     counts[f"Stacks under which the {kind} ceiling caps every adaptation"] = (
-        page.listed(always) or "none"
+        listed(always) or "none"
     )
 page.finding(
     "families-at-the-cap",
@@ -512,8 +520,14 @@ if sweep:
 elif shared.keys() & {"schedule", "reward", "task_options", "checkpoint"}:
     page.say("Your settings belong to the ticket task, so this page leaves the others out.")
 else:
-    everywhere = on_every_task(seeds, steps_per_configuration, **shared)
-    tasks = {name: each.runs for name, each in everywhere.items()}
+    recorded = dict.fromkeys(registry.TASKS, 8) | {"ticket_world": 12}
+    forecast(
+        [Request(POLICIES, seeds, shared | {"environment": x}, n) for x, n in recorded.items()]
+    )
+    tasks = {
+        task: gather(POLICIES, seeds, recorded=n, environment=task, **shared)
+        for task, n in recorded.items()
+    }
     ticket, warehouse = (page.about_runs(tasks[x]["ppo"], bands=False) for x in list(tasks)[:2])
     about = ticket if ticket == warehouse else f"Tickets: {ticket} The others: {warehouse}"
     on_task = {k: {x: [*map(mean_reward, v[x])] for x in v} for k, v in tasks.items()}
@@ -525,7 +539,7 @@ else:
         caption=f"Mean reward a step on each task. {about}",
     )
     contrasts = {(k, x): Contrast(v[x], v["ppo"]) for k, v in tasks.items() for x in others}
-    judged = {key: as_audited(x) for key, x in contrasts.items() if key[0] == "ticket_world"}
+    judged = as_audited({key: x for key, x in contrasts.items() if key[0] == "ticket_world"})
     judged |= audit({key: x for key, x in contrasts.items() if key not in judged})
     ahead = [key for key, each in judged.items() if each.nonzero and each.difference.mean > 0]
     behind = [key for key, each in judged.items() if each.nonzero and each.difference.mean < 0]

@@ -56,6 +56,7 @@ from fidelity.metrics import (
     score_earlier,
 )
 from fidelity_lab.book import page
+from fidelity_lab.book.page.plots import mark_shifts
 
 # %%
 N, R = 40, 0.35
@@ -103,7 +104,7 @@ STEPS = np.arange(1, N + 1)
 def draw_rewards(axes: Axes, trace: Trace, names: bool = True) -> None:
     axes.plot(trace.steps, trace.rewards, ".", color="0.6", markersize=4, label="Reward")
     axes.set(xlabel="Step", ylim=(0, 0.4))
-    page.mark_shifts(axes, trace, names)
+    mark_shifts(axes, trace, names)
 
 
 def mark_time(axes: Axes, x: ArrayLike, curve: ArrayLike, k: int | None, colour: str) -> None:

@@ -46,8 +46,10 @@ settings: dict[str, Any] = {}
 # it.
 
 # %% tags=["remove-input"]
+import copy
 import itertools
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -222,21 +224,26 @@ VARIED = ["algorithm", "checkpoint", "schedule", "ewc_strength", "lcm_warmup", "
 shared = page.shared_settings(settings, VARIED)
 
 
-def carry_on(reload: bool, **changes: object) -> pd.DataFrame:
-    """The update log after the shift, with the weights' distance from where they then stood."""
-    its, log = Settings().replace(seed=seed, **shared, **changes), []
+def carry_on(**changes: object) -> dict[str, pd.DataFrame]:
+    """Both update logs after the shift, with the weights' distance from where they then stood."""
+    its = Settings().replace(seed=seed, **shared, **changes)
     its = its.replace(steps_per_configuration=its.rollout_steps * UPDATES)
+
+    def logged(count: int, learner: Learner, worlds: Lockstep) -> Iterator[dict[str, float]]:
+        for _ in range(count):
+            (line,), now = train_for(1, learner, worlds), learner.policy.snapshot()
+            squares = [(now[n] - at_shift[n]).square().sum() for n in now if "lora_" in n]
+            yield line | {"distance": sum(squares).item() ** 0.5}
+
     with seeded_torch(seed, 1):
         learner, worlds = Learner(its, supervised_start(its)), Lockstep(its)
         train_for(UPDATES, learner, worlds)
-        at_shift = learner.policy.snapshot()
-        for done in range(UPDATES):
-            if reload and done == reload_after:
-                learner = reloaded(learner)
-            (line,), now = train_for(1, learner, worlds), learner.policy.snapshot()
-            squares = [(now[n] - at_shift[n]).square().sum() for n in now if "lora_" in n]
-            log.append(line | {"distance": sum(squares).item() ** 0.5})
-    return pd.DataFrame(log, index=range(1, UPDATES + 1))
+        at_shift, left = learner.policy.snapshot(), UPDATES - reload_after
+        alike = list(logged(reload_after, learner, worlds))
+        with torch.random.fork_rng():  # the two runs are one until here
+            logs = {"Reloaded": list(logged(left, reloaded(learner), copy.deepcopy(worlds)))}
+        logs["Straight on"] = list(logged(left, learner, worlds))
+    return {x: pd.DataFrame(alike + log, index=range(1, UPDATES + 1)) for x, log in logs.items()}
 
 
 cases = {
@@ -246,9 +253,10 @@ cases = {
 figure, panels = page.subplots(1, 2, height=3.1)
 ends = []
 for axes, (name, (changes, column, meaning)) in zip(panels, cases.items(), strict=True):
-    for reload, label, line in [(True, "Reloaded", "s--"), (False, "Straight on", "o-")]:
-        values = carry_on(reload, algorithm=name, **changes)[column]
-        axes.plot(values, line, color=RED if reload else BLUE, markersize=4, label=label)
+    logs = carry_on(algorithm=name, **changes)
+    for label, line, colour in [("Reloaded", "s--", RED), ("Straight on", "o-", BLUE)]:
+        values = logs[label][column]
+        axes.plot(values, line, color=colour, markersize=4, label=label)
         ends.append(values.iloc[-1])
     axes.axvline(reload_after + 0.5, color=GREY, linewidth=0.8, zorder=0)
     axes.set(title=name, xlabel="Updates since the shift", ylabel=meaning, xticks=values.index)

@@ -16,14 +16,12 @@ from typing import Annotated, Any
 from pydantic import Field
 
 # %% tags=["parameters"]
-# The discount, in the two tickets' figure and in the episodic runs.
-gamma: Annotated[float, Field(ge=0, le=1)] = 0.99
-# How far a surprise is passed back, in the same places.
-lam: Annotated[float, Field(ge=0, le=1)] = 0.95
+# The discount, in the two tickets' figure and in the episodic runs. Unset, it is the task's own.
+gamma: Annotated[float | None, Field(ge=0, le=1)] = None
+# How far a surprise is passed back, in the same places. Unset, it is the task's own.
+lam: Annotated[float | None, Field(ge=0, le=1)] = None
 # The delayed share to contrast with the task's usual one. Unset: 0.3 for tickets, 1 elsewhere.
 contrast_share: Annotated[float | None, Field(ge=0, le=1)] = None
-# The earlier name of contrast_share. It still works where that is unset.
-delayed_share: Annotated[float, Field(ge=0, le=1, deprecated=True)] = 0.3
 # Runs of each variant. Unset, it is all that the record has, or 3 where they must be trained.
 seeds: Annotated[int | None, Field(ge=1, le=100)] = None
 # World steps between shifts.
@@ -85,6 +83,8 @@ from fidelity.tasks import format_response
 from fidelity.tasks.tickets import TicketWorld
 from fidelity.training import collect
 from fidelity_lab.book import page
+from fidelity_lab.book.page.curves import learning_curves
+from fidelity_lab.book.page.plots import band, mark_shifts
 from fidelity_lab.runs import Run, gather, supervised_start
 
 page.listing(estimate_advantages)
@@ -161,9 +161,11 @@ assert np.allclose(without, [-0.3, -0.2, 0.3])
 
 # %%
 on_tickets = environment == "ticket_world"
-contrast = delayed_share if contrast_share is None else contrast_share
-if not on_tickets and contrast_share is None and delayed_share == 0.3:
-    contrast = 1  # since 0.3 is a warehouse's usual share
+contrast = contrast_share
+if contrast is None:
+    contrast = 0.3 if on_tickets else 1  # 0.3 is a warehouse's usual share
+given = {name: x for name, x in {"gamma": gamma, "lam": lam}.items() if x is not None}
+desk = Settings(**given)  # the ticket world's own, where you gave none
 
 
 def handle(how: str) -> list[float]:
@@ -184,10 +186,13 @@ tickets = {"Deep": handle("trace"), "Scanned": handle("scan")}
 # %% tags=["hide-input"]
 def ticket_advantages(gae: str, lam: float) -> dict[str, np.ndarray]:
     lengths = [3] if gae == "episodic" else None
-    targets = [estimate_advantages(r, np.zeros(3), lengths, gamma, 1.0) for r in tickets.values()]
+    targets = [
+        estimate_advantages(r, np.zeros(3), lengths, desk.gamma, 1.0) for r in tickets.values()
+    ]
     forecasts = np.mean(targets, axis=0)
     return {
-        name: estimate_advantages(r, forecasts, lengths, gamma, lam) for name, r in tickets.items()
+        name: estimate_advantages(r, forecasts, lengths, desk.gamma, lam)
+        for name, r in tickets.items()
     }
 
 
@@ -214,22 +219,22 @@ def draw_credit(lam: float) -> Figure:
     return figure
 
 
-choices = sorted({0.0, 0.2, 0.4, 0.6, 0.8, 1.0, lam})
+choices = sorted({0.0, 0.2, 0.4, 0.6, 0.8, 1.0, desk.lam})
 page.explore(
     draw_credit,
     choices,
-    start=choices.index(lam),
+    start=choices.index(desk.lam),
     label="λ",
     name="gae-credit",
     caption="The advantages of one ticket after a deep diagnosis (filled bars) and after a scan "
-    f"(hollow bars), with γ = {gamma:g} and a review worth {contrast:g}. Move the slider: the "
-    "left panel never changes, and never tells the two diagnoses apart.",
+    f"(hollow bars), with γ = {desk.gamma:g} and a review worth {contrast:g}. Move the slider: "
+    "the left panel never changes, and never tells the two diagnoses apart.",
     alt="Two bar charts of advantage by step. Under degenerate only the close has any.",
 )
-first = {name: each[0] for name, each in ticket_advantages("episodic", lam).items()}
+first = {name: each[0] for name, each in ticket_advantages("episodic", desk.lam).items()}
 page.say(
-    f"With λ = {lam:g}, `episodic` puts going deep {first['Deep'] - first['Scanned']:.3f} ahead "
-    "of the scan. That is the review's pay, multiplied by γλ once for each of the two steps "
+    f"With λ = {desk.lam:g}, `episodic` puts going deep {first['Deep'] - first['Scanned']:.3f} "
+    "ahead of the scan. That is the review's pay, multiplied by γλ once for each of the two steps "
     "between. Under `degenerate` the review's pay goes to the closing action, which did nothing "
     "to earn it."
 )
@@ -247,7 +252,7 @@ page.say(
 # %%
 VARIED = ["algorithm", "gae", "gamma", "lam", "delayed_share"]
 shared = page.shared_settings(settings, VARIED, environment)
-episodic = {"gae": "episodic", "gamma": gamma, "lam": lam}
+episodic = {"gae": "episodic", **given}
 runs = gather(
     {
         "degenerate, usual": {},
@@ -282,9 +287,9 @@ def draw_tracing(axes: Axes, groups: dict[str, list[Run]]) -> None:
     for gae, group in groups.items():
         sums = [diagnoses(run).rolling(smooth, center=True, min_periods=1).sum() for run in group]
         curves = [100 * each["traced"] / each["valid"] for each in sums]
-        page.band(axes, group[0].trace.steps, curves, gae, COLOUR[gae])
+        band(axes, group[0].trace.steps, curves, gae, COLOUR[gae])
     axes.axhline(50, color="0.4", linestyle=":", label="The teacher")
-    page.mark_shifts(axes, group[0].trace, names=False)
+    mark_shifts(axes, group[0].trace, names=False)
 
 
 rows, height = (2, 5.2) if on_tickets else (1, 3.1)
@@ -293,7 +298,7 @@ for (world, share), column in zip(SHARES.items(), panels.T, strict=True):
     groups = {gae: runs[f"{gae}, {world}"] for gae in COLOUR}
     if on_tickets:
         draw_tracing(column[0], groups)
-    page.learning_curves(column[-1], groups, COLOUR)
+    learning_curves(column[-1], groups, COLOUR)
     column[0].set(title=f"{LATE} worth {share:g}")
     for name in list(column[-1].texts):  # too wide for half a page
         name.remove()

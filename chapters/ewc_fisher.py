@@ -64,6 +64,7 @@ from fidelity.settings import Settings
 from fidelity.statistics import interval
 from fidelity.training import collect
 from fidelity_lab.book import page
+from fidelity_lab.book.page.curves import reward_and_log
 from fidelity_lab.runs import Run, gather, supervised_start
 
 page.listing(ewc.diagonal_fisher, ewc.weighted_square)
@@ -264,7 +265,8 @@ page.say(
 # old behaviour should get them right the moment `baseline` returns.
 
 # %% tags=["hide-input"]
-strengths = {"ppo_ewc": Settings().ewc_strength, "ppo_ewc, strong": strong_penalty}
+usual_strength = Settings(environment=environment).ewc_strength
+strengths = {"ppo_ewc": usual_strength, "ppo_ewc, strong": strong_penalty}
 variants = {name: {"algorithm": "ppo_ewc", "ewc_strength": s} for name, s in strengths.items()}
 VARIED = ["algorithm", "ewc_strength"]
 shared = page.shared_settings(settings, VARIED, environment)
@@ -278,7 +280,7 @@ runs = gather(
 )
 colours = {"ppo_ewc": GREEN, "ppo_ewc, strong": page.COLOURS["red"]}
 
-figure = page.reward_and_log(
+figure = reward_and_log(
     runs, colours, lambda log: log["distance_from_anchor"], "Distance from snapshot"
 )
 page.figure(

@@ -48,6 +48,7 @@ from matplotlib.figure import Figure
 
 from fidelity.metrics import Trace, gap_tail, protocol, score, settled_tail
 from fidelity_lab.book import page
+from fidelity_lab.book.page.plots import mark_shifts, whole_ticks
 
 page.listing(gap_tail, settled_tail)
 
@@ -110,7 +111,7 @@ axes.vlines(lengths[differ], gap_tails[differ], settled_tails[differ], color="0.
 axes.plot(lengths, settled_tails, "s", color=ORANGE, markersize=8, label="Settled reward's tail")
 axes.plot(lengths, gap_tails, "o", color=BLUE, markersize=4.5, label="Gap's tail")
 axes.set(xlabel="Steps in the occurrence, n", ylabel="Steps in the tail")
-page.whole_ticks(axes.yaxis)
+whole_ticks(axes.yaxis)
 page.legend(figure)
 page.figure(
     figure,
@@ -160,8 +161,8 @@ def draw_tails(n: int) -> Figure:
     axes.axhline(settled, color=ORANGE, linewidth=1, zorder=0)
     axes.axhline(upper_bound - gap, color=BLUE, linewidth=1, linestyle="--", zorder=0)
     axes.set(xlabel="Step", ylabel="Reward", ylim=(0, 1))
-    page.whole_ticks(axes.xaxis)
-    page.mark_shifts(axes, trace)
+    whole_ticks(axes.xaxis)
+    mark_shifts(axes, trace)
     page.legend(figure)
     return figure
 

@@ -50,12 +50,16 @@ from safetensors.numpy import load_file
 
 from fidelity.algorithms.advantages import estimate_advantages, whiten
 from fidelity.settings import Settings
-from fidelity.statistics import interval
+from fidelity.statistics import interval, mean_reward
+from fidelity.statistics.intervals import prediction_half_width
 from fidelity.tasks import parse_action
 from fidelity.tasks.tickets import CONFIGURATIONS
 from fidelity_lab.book import page
+from fidelity_lab.book.page.curves import reward_figure, smoothed
+from fidelity_lab.book.page.plots import NARROW, band, mark_shifts
 from fidelity_lab.experiments.learning_summary import learning
-from fidelity_lab.runs import Run, gather, run_many, whole_runs
+from fidelity_lab.experiments.whole_runs import whole_runs
+from fidelity_lab.runs import Run, gather, run_many
 from fidelity_lab.runs.measures import REMEDY_TALLIES
 
 # %%
@@ -263,7 +267,7 @@ page.table(
 # %% tags=["hide-input"]
 schedule, reward = map(page.plain, (run.settings.schedule, run.settings.reward))
 where = f"on the *{schedule}* schedule with the *{reward}* reward"
-page.reward_figure(runs, "first-run", f"PPO between its two controls, {where}.")
+reward_figure(runs, "first-run", f"PPO between its two controls, {where}.")
 
 # %% [markdown]
 # Three questions turn the curve into numbers. How much of the distance from the frozen policy to
@@ -343,10 +347,10 @@ for remedy, where, colour, marker in [
     shares = pd.concat([choices(each, remedy) for each in runs["PPO"]], axis=1).dropna()
     shares = shares.sort_index()
     label = f"{remedy} (right in {where})"
-    page.band(axes, shares.index, shares.T, label, page.COLOURS[colour], marker=marker, ms=3.5)
+    band(axes, shares.index, shares.T, label, page.COLOURS[colour], marker=marker, ms=3.5)
 axes.set(xlabel="World step", ylabel="Share of responses", ylim=(0, 1))
 axes.set_xlim(0, run.trace.steps[-1])
-page.mark_shifts(axes, run.trace)
+mark_shifts(axes, run.trace)
 page.legend(figure)
 page.figure(
     figure,
@@ -368,8 +372,67 @@ page.figure(
 # differently and so give other runs from the same seeds. They should still be the same *kind* of
 # run. So the build trains a few on new seeds, and sets them against what the record predicts.
 
-# %%
-page.replication(runs["PPO"], fresh)
+
+# %% tags=["hide-input", "definitions"]
+def replicates(inside: int, runs: int) -> str:
+    """One run in twenty falls outside by chance, so a lone miss shows little."""
+    if inside == runs:
+        return "replicates"
+    return "is neither confirmed nor contradicted" if runs - inside == 1 else "does not replicate"
+
+
+def replication(recorded: list[Run], fresh: list[Run]) -> None:
+    """Draw fresh runs over the band in which the record expects them, and say how they fell."""
+    if not recorded[0].recorded or len(recorded) < 2:
+        page.finding(
+            "replicates-here",
+            "Replication was not tested, because this page does not draw two or more runs from "
+            "the record.",
+            brief="not tested",
+        )
+        return
+    trace, curves = recorded[0].trace, np.array([smoothed(run.trace, 9) for run in recorded])
+    middle, half = curves.mean(axis=0), prediction_half_width(curves)
+    drawn, axes = page.subplots(height=3.0, width=NARROW)
+    shade = {"color": page.COLOURS["blue"], "alpha": 0.2, "linewidth": 0}
+    axes.fill_between(trace.steps, middle - half, middle + half, label="Expected", **shade)
+    own = np.array([smoothed(run.trace, 9) for run in fresh])
+    for curve in own:
+        axes.plot(
+            trace.steps, curve, color=page.COLOURS["red"], linewidth=0.9, label="Trained here"
+        )
+    mark_shifts(axes, trace)
+    axes.set(xlabel="World step", ylabel="Reward a step", xlim=(0, trace.steps[-1]))
+    page.legend(drawn)
+    page.figure(
+        drawn,
+        "replication",
+        caption=f"PPO on {page.count(len(fresh), 'new seed')}, trained for this page, over the "
+        "band that should hold a new run at 95% of steps. Both are smoothed over 9 steps. The "
+        f"band: {page.about_runs(recorded, bands=False)}",
+        alt="Thin reward curves against the world step, drawn over a shaded band.",
+    )
+    means, new = [*map(mean_reward, recorded)], [*map(mean_reward, fresh)]
+    centre, reach = interval(means).mean, float(prediction_half_width(means))
+    inside = sum(abs(mean - centre) <= reach for mean in new)
+    outcome = replicates(inside, len(new))
+    page.finding(
+        "replicates-here",
+        f"**The record {outcome} here**: {inside} of {page.count(len(new), 'fresh run')} earned a "
+        "mean reward within its 95% prediction interval.",
+        numbers={
+            "The interval": f"{centre - reach:.3f} to {centre + reach:.3f}",
+            "The fresh runs": ", ".join(f"{mean:.3f}" for mean in new),
+            "Their steps inside the band": f"{(abs(own - middle) <= half).mean():.0%}",
+        },
+        method=f"By chance alone, at least one of {len(new)} falls outside the interval "
+        f"{1 - 0.95 ** len(new):.0%} of the time.",
+        brief=f"{outcome}: {inside} of {len(new)} fresh runs are in the predicted range",
+    )
+
+
+# %% tags=["hide-input"]
+replication(runs["PPO"], fresh)
 
 # %% [markdown]
 # ## What a run leaves behind

@@ -19,8 +19,8 @@ from pydantic import Field
 seeds: Annotated[int | None, Field(ge=1, le=100)] = None
 # World steps between shifts.
 steps_per_configuration: Annotated[int, Field(ge=6, le=10_000)] = 120
-# The constant to which a stored episode's last reward is raised. It suits the ticket task's scale.
-success_reward: Annotated[float, Field(ge=-100, le=100)] = 0.35
+# The constant to which a stored episode's last reward is raised. Unset, it is the task's own.
+success_reward: Annotated[float | None, Field(ge=-100, le=100)] = None
 # Fresh rows in each update of the picture of a batch.
 window_rows: Annotated[int, Field(ge=1, le=40)] = 12
 # The task of the runs: a built-in one, or module:Name.
@@ -70,6 +70,7 @@ from fidelity.settings import Settings
 from fidelity.tasks import Lockstep
 from fidelity.training import Learner, collect, updates
 from fidelity_lab.book import page
+from fidelity_lab.book.page.curves import reward_figure
 from fidelity_lab.runs import Run, gather, supervised_start
 
 page.listing(relabel, HER.mix)
@@ -121,6 +122,8 @@ assert [relabel(row, 0.35).reward for row in episode] == [0.3, -0.1, 0.35]
 # played by the {term}`supervised start`, in three different units.
 
 # %% tags=["hide-input"]
+given = {} if success_reward is None else {"success_reward": success_reward}
+constant = Settings(**given).success_reward  # these episodes are tickets, whatever the runs' task
 with seeded_torch(0, 1):
     policy = supervised_start()
     endings = [row for row in collect(Settings(), policy, steps=18).rows if row.terminal]
@@ -131,7 +134,7 @@ summary = []
 for axes, scale in zip(panels, (0.01, 1, 100), strict=True):
     scaled = [row._replace(reward=row.reward * scale) for row in endings]
     paid = np.array([row.reward for row in scaled])
-    stored = np.array([relabel(row, success_reward).reward for row in scaled])
+    stored = np.array([relabel(row, constant).reward for row in scaled])
     order, share = np.argsort(paid), np.linspace(0, 100, len(paid))
     axes.plot(stored[order], share, color=ORANGE, linewidth=4.5, label="Stored")
     axes.plot(paid[order], share, color=BLUE, label="Paid")
@@ -150,7 +153,7 @@ page.figure(
     figure,
     "clamp-scales",
     caption=f"The last rewards of {len(endings)} episodes, as paid and as stored with "
-    f"c = {success_reward:g}, on three scales. Where the lines coincide the clamp does nothing. "
+    f"c = {constant:g}, on three scales. Where the lines coincide the clamp does nothing. "
     "Where the orange line is upright, all those endings are stored as equally good.",
     alt="Three panels of sorted last rewards. In each, the stored rewards follow the paid ones "
     "above the constant and stand at the constant below it.",
@@ -269,7 +272,7 @@ VARIED = ["algorithm", "success_reward"]
 shared = page.shared_settings(settings, VARIED, environment)
 on_tickets = environment == "ticket_world"
 runs = gather(
-    {"ppo": {}, "ppo_her": {"algorithm": "ppo_her", "success_reward": success_reward}},
+    {"ppo": {}, "ppo_her": {"algorithm": "ppo_her", **given}},
     seeds,
     keep=["updates", "episode_end", "closed_rightly"] if on_tickets else ["updates"],
     steps_per_configuration=steps_per_configuration,
@@ -281,9 +284,8 @@ def right_closes(run: Run) -> float:
     return run.by_step("closed_rightly").sum() / run.by_step("episode_end").sum()
 
 
-page.reward_figure(
-    runs, "replay-curves", f"PPO with and without hindsight replay (c = {success_reward:g})."
-)
+used = runs["ppo_her"][0].settings.success_reward
+reward_figure(runs, "replay-curves", f"PPO with and without hindsight replay (c = {used:g}).")
 pair = runs["ppo_her"], runs["ppo"]
 page.effect("her-reward", "Hindsight replay", *pair)
 if on_tickets:

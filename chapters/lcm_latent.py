@@ -70,7 +70,10 @@ from fidelity.tasks import Lockstep, format_response
 from fidelity.tasks.tickets import CONFIGURATIONS
 from fidelity.training import Learner, updates
 from fidelity_lab.book import page
-from fidelity_lab.runs import Run, gather, load_checkpoint, supervised_start, whole_runs
+from fidelity_lab.book.page.curves import reward_figure
+from fidelity_lab.book.page.plots import band, mark_shifts
+from fidelity_lab.experiments.whole_runs import whole_runs
+from fidelity_lab.runs import Run, gather, load_checkpoint, supervised_start
 
 page.listing(consistency_loss, LCM.regime_probabilities, LCM.regime_prefix)
 
@@ -172,9 +175,9 @@ with seeded_torch(0, 1):
 
 PURPLE, GREY, trace = page.COLOURS["ppo_lcm"], page.COLOURS["grey"], runs["ppo"][0].trace
 figure, axes = page.subplots(height=3)
-page.band(axes, trace.steps, [log["p_edi_spike"] for log in warm], "With a warm-up", PURPLE)
-page.band(axes, trace.steps, [log["p_edi_spike"] for log in cold], "Without", GREY)
-page.mark_shifts(axes, trace)
+band(axes, trace.steps, [log["p_edi_spike"] for log in warm], "With a warm-up", PURPLE)
+band(axes, trace.steps, [log["p_edi_spike"] for log in cold], "Without", GREY)
+mark_shifts(axes, trace)
 axes.set(xlabel="World step", ylabel="Probability of edi_spike", ylim=(-0.03, 1.03))
 axes.margins(x=0)
 page.legend(figure)
@@ -357,7 +360,7 @@ def on_return(run: Run) -> float:
 
 
 groups = {"ppo (and unwired ppo_lcm)": runs["ppo"], "ppo_lcm": runs["ppo_lcm"]}
-page.reward_figure(groups, "lcm-curves", "PPO, and LCM warmed up and wired.")
+reward_figure(groups, "lcm-curves", "PPO, and LCM warmed up and wired.")
 subject = "Beside PPO, LCM warmed up and wired"
 pair = runs["ppo_lcm"], runs["ppo"]
 page.effect("lcm-reward", subject, *pair)

@@ -63,7 +63,10 @@ from fidelity.settings import Settings
 from fidelity.statistics import interval
 from fidelity.training import collect
 from fidelity_lab.book import page
-from fidelity_lab.runs import gather, load_checkpoint, supervised_start, whole_runs
+from fidelity_lab.book.page.curves import clipping_figure
+from fidelity_lab.book.page.plots import shade_clip
+from fidelity_lab.experiments.whole_runs import whole_runs
+from fidelity_lab.runs import gather, load_checkpoint, supervised_start
 
 page.listing(PPO.update)
 
@@ -171,7 +174,7 @@ with seeded_torch(0, 1):
 in_both, in_one, in_neither = spreads.values()
 
 figure, axes = page.subplots(height=3.1)
-page.shade_clip(axes.axvspan, CLIP)
+shade_clip(axes.axvspan, CLIP)
 jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(batch))
 for row, (ratios, colour) in enumerate(zip(spreads.values(), (BLUE, GREY, RED), strict=True)):
     axes.plot(ratios, row + jitter, "o", color=colour, markersize=3, alpha=0.6, markeredgewidth=0)
@@ -296,7 +299,7 @@ page.finding(
 
 # %% tags=["hide-input"]
 caption = "Reward under each value of `old_policy_pass`."
-page.clipping_figure(runs, "old-pass-runs", caption, {"train": BLUE, "eval": RED})
+clipping_figure(runs, "old-pass-runs", caption, {"train": BLUE, "eval": RED})
 page.effect("old-pass-effect", "`old_policy_pass=eval`", runs["eval"], runs["train"])
 
 # %% [markdown]

@@ -46,6 +46,7 @@ import pandas as pd
 from fidelity.errors import UserError
 from fidelity.settings import Settings
 from fidelity_lab.book import page
+from fidelity_lab.book.page.plots import shade_clip, whole_ticks
 from fidelity_lab.runs import locate
 
 if offline:
@@ -353,7 +354,7 @@ figure, axes = page.subplots(height=3.1)
 row, place = gate.nonzero().numpy().T
 across = (gate.cumsum(dim=1) / (gate.sum(dim=1, keepdim=True) + 1)).numpy()[row, place] - 0.5
 numbers = np.arange(1, len(batch) + 1)
-page.shade_clip(axes.axhspan, clip)
+shade_clip(axes.axhspan, clip)
 axes.hlines(
     of_responses,
     numbers - 0.4,
@@ -364,7 +365,7 @@ axes.hlines(
 dots = {"color": page.COLOURS["switched"], "markersize": 4, "label": "One gated token's ratio"}
 axes.plot(numbers[row] + 0.8 * across, of_tokens, "o", **dots)
 axes.set(xlabel="Response", ylabel="Ratio, end of run to start")
-page.whole_ticks(axes.xaxis)
+whole_ticks(axes.xaxis)
 page.legend(figure)
 page.figure(
     figure,

@@ -27,19 +27,432 @@ frozen_runs: Annotated[list[str], Field(max_length=500)] = []
 # Further settings for the runs, as in {learning_rate: 0.001}. They are those of fidelity train.
 settings: dict[str, Any] = {}
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "definitions"]
+import functools
 import itertools
+import math
+import statistics
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
+from fidelity.errors import UserError
 from fidelity.metrics import Trace, detection_lag, reward_drop, score, window_means
-from fidelity.statistics import Interval, interval, summarise, time_ratio
+from fidelity.settings import Settings
+from fidelity.statistics import Interval, Times, interval, paired_difference, summarise, time_ratio
 from fidelity_lab.book import page
-from fidelity_lab.experiments import published
-from fidelity_lab.experiments.replication import read_frozen_runs, replication_runs
-from fidelity_lab.experiments.verdicts import Check, against_ceiling, judge
+from fidelity_lab.book.page.plots import band
+from fidelity_lab.book.page.text import signed
+from fidelity_lab.experiments.families import WIRED
+from fidelity_lab.runs import Run, gather, read_sweep
 
+ALLOCATION = ("allocation_outbound", "allocation_inbound")
+SCHEDULING = ("scheduling_outbound", "scheduling_inbound")
+SCHEDULE, SCORE = "short", "allocation_score"
+KEPT = (f"reward:{SCORE}", "queues_used", "largest_share", "hit")
+
+EVERYWHERE = {
+    "frozen": {"algorithm": "frozen"},
+    "cold": {"algorithm": "frozen", "temperature": 0.3},
+    "oracle": {"algorithm": "oracle"},
+    "ppo": {"algorithm": "ppo"},
+}
+LATE = {"late": {"algorithm": "frozen", "delayed_share": 1}}
+CONTINUAL = {
+    "ppo_her": {"algorithm": "ppo_her"},
+    "ppo_ewc": {"algorithm": "ppo_ewc"},
+    "ppo_lcm": {"algorithm": "ppo_lcm", **WIRED},
+}
+# Each task's policies. `cold` is the frozen one at a low temperature, and `late` is it with all of
+# its pay delayed.
+DESIGN = {
+    ALLOCATION[0]: EVERYWHERE | LATE | CONTINUAL,
+    ALLOCATION[1]: EVERYWHERE | LATE,
+    SCHEDULING[0]: EVERYWHERE,
+    SCHEDULING[1]: EVERYWHERE,
+}
+
+
+class Measured:
+    """A run on a warehouse task, with the measures that the figures draw. All are reconstructed."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.trace = run, run.trace
+        self.margin = run.settings.scale.margin
+        self._allocates = SCORE in run.settings.task.stacks
+
+    @functools.cached_property
+    def scored(self) -> Trace:
+        """The allocation score at each step. Scheduling has only its reward."""
+        return self.run.rescored(SCORE) if self._allocates else self.trace
+
+    @property
+    def scores(self) -> list[float]:
+        """The mean of `scored` in each configuration."""
+        return [statistics.mean(part.tolist()) for part in _parts(self.scored)]
+
+    @property
+    def gap(self) -> float:
+        """The last configuration's performance gap: to a score of 1, or to the ceiling."""
+        bound = 1.0 if self._allocates else self.run.bounds()
+        *_, last = score(self.scored, upper_bound=bound).per_regime.values()
+        assert last.performance_gap is not None
+        return last.performance_gap
+
+    def habit(self, name: str) -> float:
+        """The mean of `queues_used`, `largest_share` or `hit` over every decision."""
+        return float(self.run.by_step(name).mean())
+
+    @property
+    def drops(self) -> list[float]:
+        """The reward drop at each shift."""
+        return [reward_drop(*pair) for pair in itertools.pairwise(_parts(self.trace))]
+
+    @property
+    def lags(self) -> list[int | None]:
+        """The detection lag at each shift."""
+        pairs = itertools.pairwise(_parts(self.trace))
+        return [detection_lag(before, after, self.margin) for before, after in pairs]
+
+    @property
+    def fall(self) -> float | None:
+        """The share of the first window's reward that the last has lost, if it had any to lose."""
+        first, *_, last = window_means(self.trace.rewards).tolist()
+        return 1 - last / first if first > self.margin else None
+
+
+Groups = dict[str, dict[str, list[Measured]]]  # by task, and then by policy
+
+
+def _parts(trace: Trace) -> list[Any]:
+    return [trace.rewards[start:stop] for _, start, stop in trace.occurrences]
+
+
+# A reader's own frozen runs.
+REPEATS = {"seed", "start_seed", "device", "threads"}  # what may differ within one experiment
+
+
+def read_frozen_runs(
+    folders: Iterable[str | Path], steps_per_configuration: int
+) -> tuple[Groups, list[str]]:
+    """Frozen runs from run folders and sweeps, by task and model, with notes on them.
+
+    The notes say what was left out, and how the rest differ from the book's runs of this length.
+    They and the models' names are the user's own text.
+    """
+    folders, left_out = list(folders), []
+    repeats: dict[str, dict[int, Run]] = {}
+    for run in _opened(folders):
+        group = run.settings.model_dump_json(exclude=REPEATS)
+        same_seed = repeats.get(group, {}).get(run.settings.seed)
+        if reason := _why_unfit(run) or (
+            same_seed and f"it repeats the seed of {same_seed.folder}"
+        ):
+            left_out.append(f"{run.folder} is left out: {reason}.")
+        else:
+            repeats.setdefault(group, {})[run.settings.seed] = run
+    if folders and not repeats:
+        raise UserError(" ".join(["None of these runs can be drawn.", *left_out]))
+
+    groups: Groups = {task: {} for task in DESIGN}
+    notes = []
+    for by_seed in repeats.values():
+        runs = [by_seed[seed] for seed in sorted(by_seed)]
+        model, task = runs[0].settings.model, runs[0].settings.environment
+        names = itertools.chain([model], (f"{model} ({n})" for n in itertools.count(2)))
+        name = next(name for name in names if name not in groups[task])
+        groups[task][name] = list(map(Measured, runs))
+        unlike = _unlike_ours(runs[0].settings, steps_per_configuration)
+        seeds = f"{len(runs)} seed{'s' * (len(runs) > 1)}"
+        notes.append(f"{name} on {task}: {seeds}{unlike and f'; unlike ours, {unlike}'}.")
+    return groups, notes + left_out
+
+
+def _opened(folders: list[str | Path]) -> Iterator[Run]:
+    """Each run once, however many times it is named."""
+    seen = set()
+    for folder in folders:
+        swept = (Path(folder).expanduser() / "sweep.json").is_file()
+        for run in read_sweep(folder) if swept else [Run(folder)]:
+            if (place := run.folder.resolve()) not in seen:
+                seen.add(place)
+                yield run
+
+
+def _why_unfit(run: Run) -> str:
+    settings = run.settings
+    if run.status != "finished":
+        return "it has not finished"
+    if settings.algorithm != "frozen":
+        return f"its algorithm is {settings.algorithm}, not frozen"
+    if settings.environment not in DESIGN:
+        return f"its task is {settings.environment}, not one of {', '.join(DESIGN)}"
+    if settings.schedule != SCHEDULE:
+        return f"its schedule is {settings.schedule}, not {SCHEDULE}"
+    if settings.reward != (usual := settings.task.default_settings["reward"]):
+        return f"its reward is {settings.reward}, not {usual}"
+    return ""
+
+
+def _unlike_ours(settings: Settings, steps: int) -> str:
+    ours = Settings(
+        algorithm="frozen", environment=settings.environment, steps_per_configuration=steps
+    ).model_dump()
+    theirs = settings.model_dump(exclude={*REPEATS, "model"})
+    return ", ".join(f"{name}={value}" for name, value in theirs.items() if value != ours[name])
+
+
+# The rule for each statement. The thresholds are round numbers that the post's own figures meet, so
+# that no rule asks more of our runs than the statement asked of theirs.
+REPRODUCES, DOES_NOT, UNSETTLED = "reproduces", "does not reproduce", "unsettled"
+STAND_INS = ("frozen", "cold")
+METHODS = ("ppo_her", "ppo_ewc", "ppo_lcm")
+
+SMALL = 0.05  # in a score, a share or a rate
+A_FALL = 0.1
+NEARLY_ALL = 0.9
+ABOUT_HALF = (1 / 3, 2 / 3)
+WINDOWS = 8
+
+
+@dataclass(frozen=True)
+class Check:
+    """One condition of a rule: that a measure is over one number and at most another."""
+
+    name: str
+    measured: Interval | None
+    over: float = -math.inf
+    at_most: float = math.inf
+    obstacle: str = ""
+    """Why the runs cannot test it, if they cannot."""
+
+    @property
+    def met(self) -> bool | None:
+        """True if the whole 95% interval meets it, False if none of it does, and else None."""
+        x = self.measured
+        if self.obstacle or x is None or x.low is None or x.high is None:
+            return None
+        if self.over < x.low and x.high <= self.at_most:
+            return True
+        return False if x.high <= self.over or x.low > self.at_most else None
+
+    @property
+    def asks(self) -> str:
+        """The condition, in words."""
+        ends = {"over": self.over, "at most": self.at_most}
+        return ", ".join(f"{k} {round(v, 3):g}" for k, v in ends.items() if math.isfinite(v))
+
+
+@dataclass(frozen=True)
+class Result:
+    """A statement's checks. It is not tested at all unless its premises are met."""
+
+    checks: Sequence[Check]
+    premises: Sequence[Check] = ()
+
+    @property
+    def verdict(self) -> str:
+        """Whether it `reproduces`, `does not reproduce`, or is `unsettled`."""
+        met = [check.met for check in self.checks]
+        if not all(premise.met for premise in self.premises):
+            return UNSETTLED
+        return DOES_NOT if False in met else REPRODUCES if all(met) else UNSETTLED
+
+    @property
+    def reason(self) -> str:
+        """Why it does not reproduce or is unsettled. It is empty if it reproduces."""
+        if self.verdict == REPRODUCES:
+            return ""
+        if self.verdict == DOES_NOT:
+            failed = sum(check.met is False for check in self.checks)
+            if len(self.checks) == 1:
+                return "it fails its one condition"
+            return f"it fails {failed} of its {len(self.checks)} conditions"
+        every = [*self.premises, *self.checks]
+        unmet = [check for check in every if not check.met]
+        if obstacle := next((check.obstacle for check in unmet if check.obstacle), ""):
+            return obstacle
+        if any(check.measured and check.measured.seeds == 1 for check in every):
+            return "one seed gives no interval"
+        if unmet[0].met is False:
+            return f"its premise fails ({unmet[0].name})"
+        return f"an interval straddles its threshold ({unmet[0].name})"
+
+
+def judge(runs: Groups, near_perfect: int) -> dict[str, Result]:
+    """The eight results for `replication_runs`. `near_perfect` is the longest negligible time."""
+    outbound, inbound = (runs[task] for task in ALLOCATION)
+    return {
+        "flat": flat(outbound, near_perfect),
+        "gap": gap(outbound),
+        "shape": shape(outbound),
+        "lag": lag(outbound["late"], inbound["late"], near_perfect),
+        "decay": decay(*(runs[task] for task in SCHEDULING)),
+        "learning": learning(runs),
+        "adaptation": adaptation(outbound, near_perfect),
+        "cap": cap(outbound, near_perfect),
+    }
+
+
+def flat(runs: dict[str, list[Measured]], near_perfect: int) -> Result:
+    """Each later configuration's score is near the first's, and adaptation is near-perfect."""
+    checks = []
+    for name in STAND_INS:
+        group = runs[name]
+        for place, (label, _, _) in enumerate(group[0].trace.occurrences[1:], 1):
+            change = interval(run.scores[place] - run.scores[0] for run in group)
+            checks.append(Check(f"{name}: change in score by {label}", change, -SMALL, SMALL))
+        times = _adaptation(group)
+        obstacle = _too_short(group, near_perfect) or _censored(times)
+        steps = interval(times.seed_means)
+        checks.append(Check(f"{name}: steps to adapt", steps, -math.inf, near_perfect, obstacle))
+    return Result(checks)
+
+
+def gap(runs: dict[str, list[Measured]]) -> Result:
+    """A gap is left at the end of the last configuration."""
+    return Result([Check(f"{x}: gap", interval(r.gap for r in runs[x]), SMALL) for x in STAND_INS])
+
+
+def shape(runs: dict[str, list[Measured]]) -> Result:
+    """Given that the two policies' habits differ, their hit rates are alike."""
+
+    def by_seed(habit: str) -> list[list[float]]:
+        return [[run.habit(habit) for run in runs[name]] for name in ("cold", "frozen")]
+
+    hits = paired_difference(*by_seed("hit"))
+    shares = paired_difference(*sorted(by_seed("largest_share"), key=sum, reverse=True))
+    return Result(
+        [Check("hit rate, cold less frozen", hits, -SMALL, SMALL)],
+        [Check("difference in largest share", shares, SMALL)],
+    )
+
+
+def lag(soon: list[Measured], late: list[Measured], near_perfect: int) -> Result:
+    """Given a drop at the last shift, lag is near 0 outbound and longer inbound."""
+    premises = [
+        Check(f"{direction} drop", interval(run.drops[-1] for run in group), group[0].margin)
+        for direction, group in (("outbound", soon), ("inbound", late))
+    ]
+    short, long = ([run.lags[-1] for run in group] for group in (soon, late))
+    extra = _interval(_less(b, a) for a, b in zip(short, long, strict=True))
+    obstacle = _too_short(soon, near_perfect) or ("" if extra else "a run has no drop to detect")
+    checks = [
+        Check("outbound lag", _interval(short), at_most=near_perfect, obstacle=obstacle),
+        Check("lag, inbound less outbound", extra, over=0, obstacle=obstacle),
+    ]
+    return Result(checks, premises)
+
+
+def decay(outbound: dict[str, list[Measured]], inbound: dict[str, list[Measured]]) -> Result:
+    """Each frozen policy's reward falls in both directions, and by a larger share inbound."""
+    checks = []
+    for name in STAND_INS:
+        out, back = ([run.fall for run in runs[name]] for runs in (outbound, inbound))
+        extra = _interval(_less(b, a) for a, b in zip(out, back, strict=True))
+        obstacle = "" if extra else "a run starts with no reward to lose"
+        if len(outbound[name][0].trace) < WINDOWS:
+            obstacle = f"the runs are too short for {WINDOWS} windows"
+        checks += [
+            Check(f"{name}: outbound fall", _interval(out), A_FALL, obstacle=obstacle),
+            Check(f"{name}: inbound fall", _interval(back), A_FALL, obstacle=obstacle),
+            Check(f"{name}: fall, inbound less outbound", extra, 0, obstacle=obstacle),
+        ]
+    return Result(checks)
+
+
+def learning(runs: Groups) -> Result:
+    """On each task PPO closes nearly all of the distance from the frozen policy to the oracle."""
+
+    def closed(ppo: Measured, frozen: Measured, oracle: Measured) -> float | None:
+        distance = frozen.gap - oracle.gap
+        return (frozen.gap - ppo.gap) / distance if distance > frozen.margin else None
+
+    checks = []
+    for task, policies in runs.items():
+        share = _interval(map(closed, policies["ppo"], policies["frozen"], policies["oracle"]))
+        obstacle = "" if share else "a frozen run leaves no gap to close"
+        checks.append(Check(f"share closed on {task}", share, NEARLY_ALL, obstacle=obstacle))
+    return Result(checks)
+
+
+def adaptation(runs: dict[str, list[Measured]], near_perfect: int) -> Result:
+    """The least of the three methods' ratios to PPO's time is about a half."""
+    times = {name: _adaptation(runs[name]) for name in ("ppo", *METHODS)}
+    obstacle = _too_short(runs["ppo"], near_perfect) or _censored(*times.values())
+    ratios = [ratio for name in METHODS if (ratio := time_ratio(times[name], times["ppo"]))]
+    best = None
+    if ratios:  # any of them could be the best, so each end is the least of theirs
+        lows, highs = [x.low for x in ratios if x.low], [x.high for x in ratios if x.high]
+        ends = min(lows, default=None), min(highs, default=None)
+        best = Interval(min(x.mean for x in ratios), *ends, ratios[0].seeds)
+    return Result([Check("best method's time over PPO's", best, *ABOUT_HALF, obstacle)])
+
+
+def cap(runs: dict[str, list[Measured]], near_perfect: int) -> Result:
+    """The families are capped under the nominal ceiling, and recover in 1 where they adapt in 1."""
+    capped, agreeing = [], []
+    for families in zip(*(runs[name] for name in ("ppo", *METHODS)), strict=True):
+        nominal, corrected = (against_ceiling(families, x) for x in ("nominal", "corrected"))
+        capped.append(nominal[0].censored / len(nominal[0].pooled))
+        recoveries = [
+            recovery == (1, False)
+            for adapted, recovered in (nominal, corrected)
+            for time, recovery in zip(adapted.pooled, recovered.pooled, strict=True)
+            if time == (1, False)
+        ]
+        agreeing += [statistics.fmean(recoveries)] if recoveries else []
+    short = _too_short(runs["ppo"], near_perfect)
+    few = "too few seeds have an adaptation of 1" if len(agreeing) < min(2, len(capped)) else ""
+    agreed = interval(agreeing) if agreeing else None
+    return Result(
+        [
+            Check("share of adaptations capped", interval(capped), NEARLY_ALL, obstacle=short),
+            Check("share of 1s with a recovery of 1", agreed, NEARLY_ALL, obstacle=short or few),
+        ]
+    )
+
+
+def against_ceiling(runs: Sequence[Measured], kind: str) -> tuple[Times, Times]:
+    """Adaptation and recovery under the ceiling anchor. `kind` is `nominal` or `corrected`."""
+    bounds = {label: getattr(x, kind) for label, x in runs[0].run.ceilings().items()}
+    summary = summarise([run.trace for run in runs], anchor="ceiling", upper_bound=bounds)
+    return summary.adaptation, summary.recovery
+
+
+def _adaptation(runs: list[Measured]) -> Times:
+    return summarise([run.scored for run in runs]).adaptation
+
+
+def _too_short(runs: list[Measured], near_perfect: int) -> str:
+    _, start, stop = runs[0].trace.occurrences[-1]
+    short = stop - start <= near_perfect
+    return "every time in a window this short is near-perfect" if short else ""
+
+
+def _censored(*times: Times) -> str:
+    return "a time is censored" if any(each.censored for each in times) else ""
+
+
+def _less(a: float | None, b: float | None) -> float | None:
+    return None if a is None or b is None else a - b
+
+
+def _interval(by_seed: Iterable[float | None]) -> Interval | None:
+    """None if any seed has no value, since to drop that seed would be to pick."""
+    values = list(by_seed)
+    present = [value for value in values if value is not None]
+    return interval(present) if len(present) == len(values) else None
+
+
+# %% tags=["hide-input"]
 yours, notes = read_frozen_runs(frozen_runs, steps_per_configuration)
 VARIED = [
     "algorithm",
@@ -52,7 +465,19 @@ VARIED = [
 ]
 TASKS = ["allocation_outbound", "allocation_inbound", "scheduling_outbound", "scheduling_inbound"]
 shared = page.shared_settings(settings, VARIED, tasks=TASKS)
-ours = replication_runs(seeds, steps_per_configuration, **shared)
+shared |= {"schedule": SCHEDULE, "steps_per_configuration": steps_per_configuration}
+# One call, so that no figure sets one task's recorded runs beside another's fresh ones.
+variants = {
+    f"{task} {name}": values | {"environment": task}
+    for task, its in DESIGN.items()
+    for name, values in its.items()
+}
+keep = {name: KEPT for name in variants if name.startswith(ALLOCATION)}
+gathered = gather(variants, seeds, recorded=8, keep=keep, **shared)
+ours = {
+    task: {name: list(map(Measured, gathered[f"{task} {name}"])) for name in its}
+    for task, its in DESIGN.items()
+}
 results = judge(ours, near_perfect)
 
 STATEMENTS = {
@@ -113,10 +538,145 @@ if notes:
 # otherwise *unsettled*. The thresholds are round numbers that the post's own figures meet, chosen
 # without looking at our runs.
 
+
+# %% tags=["hide-input", "definitions"]
+# Other people's numbers: all published in the text of source C, and none measured here. They are
+# not known to be the paper's, and nothing in the library is tuned towards them.
+class FrozenModel(NamedTuple):
+    """A language model that did no learning, on an allocation task with three intervals."""
+
+    allocation_scores: tuple[float, float, float]
+    last_gap: float
+    adaptation_speed: int
+    last_mean_reward: float | None = None
+
+
+# Each model's three scores, its last gap and its adaptation speed.
+FROZEN_MODELS = {
+    "First model": FrozenModel((0.899, 0.853, 0.852), 0.148, 1, last_mean_reward=0.383),
+    "Second model": FrozenModel((0.920, 0.920, 0.914), 0.086, 1),
+}
+
+
+class Model(NamedTuple):
+    """All that the post's text says of one frozen model. Where it gives words, they are text."""
+
+    allocation: FrozenModel
+    overall_score: float
+    queues_used: float
+    largest_share: float
+    hit: float
+    """The rate of choosing the best queue."""
+    lags: dict[str, str]
+    """Detection lag on allocation, by direction. The inbound one is at the second shift."""
+    falls: dict[str, float | str]
+    """The share of its reward that it loses on scheduling, by direction."""
+
+
+# The two frozen models by name, each run on five seeds.
+MODELS = {
+    "Gemini 3.1 Pro": Model(
+        FROZEN_MODELS["First model"],
+        overall_score=0.864,
+        queues_used=1.34,
+        largest_share=0.91,
+        hit=0.36,
+        lags={"outbound": "about 0", "inbound": "1"},
+        falls={"outbound": 0.21, "inbound": 0.95},
+    ),
+    "GPT-5.5": Model(
+        FROZEN_MODELS["Second model"],
+        overall_score=0.918,
+        queues_used=2.11,
+        largest_share=0.74,
+        hit=0.36,
+        lags={"outbound": "about 0", "inbound": "over 25"},
+        falls={"outbound": "falls", "inbound": "reaches zero"},
+    ),
+}
+
+# The least and the greatest gap that a frozen model left on scheduling.
+SCHEDULING_GAPS = (0.944, 0.982)
+
+# The percentage of the gap that PPO closed, by task.
+PPO_GAP_CLOSED = {"allocation": 99.3, "scheduling": 99.96}
+
+# PPO's steps to adapt on allocation. The post does not name the anchor.
+PPO_ADAPTATION = 45.2
+
+# The steps in which the post's best continual method adapts. The post does not name it.
+BEST_CONTINUAL_ADAPTATION = 21.8
+
+
 # %% tags=["hide-input"]
-STAND_INS, FAMILIES = ["frozen", "cold"], ["ppo", "ppo_her", "ppo_ewc", "ppo_lcm"]
+def short_label(label: str) -> str:
+    """A label that fits a figure. The end of a model's name is what tells it from another."""
+    label = " ".join("".join(c if c.isprintable() else " " for c in label).split())
+    return textwrap.fill(label if len(label) <= 40 else f"{label[:14]}…{label[-22:]}", 16)
+
+
+def bar_panels(
+    panels: Mapping[str, Mapping[str, Interval | float | str]],
+    colours: Mapping[str, str],
+    digits: Sequence[int],
+    columns: int = 2,
+    top: float = 1,
+) -> Figure:
+    """A panel for each title, and a bar for each name: our interval, or their number or words."""
+    held = list(panels.values())
+    rows = [held[i : i + columns] for i in range(0, len(held), columns)]
+    names = [list(dict.fromkeys(name for values in row for name in values)) for row in rows]
+    lines = [max(short_label(name).count("\n") + 1 for name in row) for row in names]
+    heights = [len(row) * (0.07 + 0.11 * n) for row, n in zip(names, lines, strict=True)]
+    height = sum(heights) + 0.6 * len(rows)
+    drawn, grid = page.subplots(
+        len(rows), columns, height, width=5, squeeze=False, sharey="row", height_ratios=heights
+    )
+    for i, (title, values) in enumerate(panels.items()):
+        axes, listed = grid.flat[i], names[i // columns]
+        means = {
+            name: x.mean if isinstance(x, Interval) else x
+            for name, x in values.items()
+            if not isinstance(x, str)
+        }
+        least, most = min(0, *means.values()), max(top, *means.values())
+        for name, value in values.items():
+            place = listed.index(name)
+            if isinstance(value, str):
+                end, text = 0.0, value
+            else:
+                end = _bar(axes, place, value, colours.get(name), (least, 1.1 * most))
+                text = f"{means[name]:z.{digits[i]}f}"
+            label = axes.annotate(text, (end, place), (5, 0), textcoords="offset points", size=9)
+            label.set(va="center", bbox={"color": "white", "pad": 0})
+        axes.set(title=title, xlim=(least, (1.15 + 0.2 * columns) * most))
+        axes.set_xticks([x for x in axes.get_xticks() if least <= x <= 1.1 * most])
+        axes.set_yticks(range(len(listed)), map(short_label, listed))
+        axes.set_ylim(len(listed) - 0.4, -0.6)
+    return drawn
+
+
+def _bar(
+    axes: Axes, place: int, value: Interval | float, colour: str | None, limits: tuple[float, float]
+) -> float:
+    """Draw one bar, and say where it ends."""
+    if not isinstance(value, Interval):
+        axes.barh(place, value, 0.7, facecolor="white", edgecolor="0.4", hatch="////")
+        return value
+    axes.barh(place, value.mean, 0.7, color=colour)
+    if value.low is None or value.high is None:
+        return max(0, value.mean)
+    low, high = np.clip([value.low, value.high], *limits)
+    axes.plot([low, high], [place] * 2, color="black", linewidth=1)
+    for end, cut, head in [(low, low > value.low, "<"), (high, high < value.high, ">")]:
+        if cut:
+            axes.plot(end, place, head, color="black", markersize=3.5, clip_on=False)
+    return max(0, high)
+
+
+FAMILIES = ["ppo", *METHODS]
 COLOURS = page.COLOURS | {"cold": page.COLOURS["sky"], "late": page.COLOURS["black"]}
-theirs = {f"theirs: {name}": model for name, model in published.MODELS.items()}
+theirs = {f"theirs: {name}": model for name, model in MODELS.items()}
 yours = {task: {f"yours: {x}": runs for x, runs in held.items()} for task, held in yours.items()}
 spare = itertools.cycle(page.COLOURS[x] for x in ("red", "orange", "purple", "green"))
 COLOURS |= dict(zip(sorted({x for held in yours.values() for x in held}), spare, strict=False))
@@ -126,7 +686,7 @@ about_bars = f"Hatched bars are source C's numbers. {about_lines}"
 about_bands = f"Ours: {size}. Where there are several seeds, a band is the 95% interval."
 
 
-def policies(task: str, names: list[str] = STAND_INS) -> dict[str, list]:
+def policies(task: str, names: Sequence[str] = STAND_INS) -> dict[str, list]:
     """Some of our policies on a task, and then yours."""
     return {name: ours[task][name] for name in names} | yours[task]
 
@@ -171,7 +731,7 @@ drawn["Steps to adapt"] = {x: model.allocation.adaptation_speed for x, model in 
     for x, runs in frozen.items()
 }
 page.figure(
-    page.bar_panels(drawn, COLOURS, digits=[3, 3, 3, 1]),
+    bar_panels(drawn, COLOURS, digits=[3, 3, 3, 1]),
     "flat",
     caption="Frozen models on outbound allocation: the mean allocation score in each "
     f"configuration, and the steps that it takes to adapt. {about_bars}",
@@ -183,7 +743,7 @@ report(
     "flat",
     "`allocation_outbound`",
     {
-        "The furthest that a stand-in's score moves": page.signed(move),
+        "The furthest that a stand-in's score moves": signed(move),
         "The longer of their mean times to adapt": f"{slower:.1f}",
     },
 )
@@ -204,9 +764,7 @@ report(
 gaps = {x: model.allocation.last_gap for x, model in theirs.items()}
 gaps |= {x: interval(run.gap for run in runs) for x, runs in frozen.items()}
 page.figure(
-    page.bar_panels(
-        {"Gap in the third configuration": gaps}, COLOURS, digits=[3], columns=1, top=0.5
-    ),
+    bar_panels({"Gap in the third configuration": gaps}, COLOURS, digits=[3], columns=1, top=0.5),
     "gap",
     caption="How far each frozen model ends from a perfect allocation score, on outbound "
     f"allocation. {about_bars}",
@@ -242,7 +800,6 @@ report(
 # at each step:
 
 # %%
-from fidelity.settings import Settings
 from fidelity.tasks import Lockstep, format_response
 
 world = Lockstep(Settings(environment="allocation_outbound", copies=1))
@@ -264,7 +821,7 @@ drawn = {
     for habit, title in HABITS.items()
 }
 page.figure(
-    page.bar_panels(drawn, COLOURS, digits=[2] * 3, columns=3),
+    bar_panels(drawn, COLOURS, digits=[2] * 3, columns=3),
     "shape",
     caption="How each frozen model spreads the capacity on allocation (ours outbound), and how "
     f"often it favours the best queue. A blind choice among four hits 0.25. {about_bars}",
@@ -275,7 +832,7 @@ report(
     "`allocation_outbound`",
     {
         "Between the stand-ins' largest shares": f"{results['shape'].premises[0].measured:.3f}",
-        "The hit rate of cold, less that of frozen": page.signed(measured("shape", 0)),
+        "The hit rate of cold, less that of frozen": signed(measured("shape", 0)),
     },
 )
 
@@ -343,11 +900,11 @@ for row, direction in zip(grid, DIRECTIONS, strict=True):
         for shift, (label, start, stop) in enumerate(runs[0].trace.occurrences[1:]):
             near = np.arange(-min(4, stop - start), min(10, stop - start))
             curves = [run.trace.rewards[start + near] for run in runs]
-            page.band(
+            band(
                 row[shift],
                 near,
                 curves,
-                page.short_label(name),
+                short_label(name),
                 COLOURS[name],
                 marker=".",
                 lw=width,
@@ -411,11 +968,11 @@ for axes, direction in zip(grid.flat, DIRECTIONS, strict=True):
     falls[direction] = {x: model.falls[direction] for x, model in theirs.items()}
     for name, runs in policies(f"scheduling_{direction}").items():
         curves = [window_means(run.trace.rewards) for run in runs]
-        page.band(
+        band(
             axes,
             np.arange(len(curves[0])) + 1,
             curves,
-            page.short_label(name),
+            short_label(name),
             COLOURS[name],
             marker=".",
         )
@@ -471,9 +1028,9 @@ drawn = {
 }
 outbound = {x: model.allocation.last_gap for x, model in theirs.items()}
 drawn["Allocation, outbound"] = outbound | drawn["Allocation, outbound"]
-least, most = published.SCHEDULING_GAPS
+least, most = SCHEDULING_GAPS
 page.figure(
-    page.bar_panels(drawn, COLOURS, digits=[3] * 4),
+    bar_panels(drawn, COLOURS, digits=[3] * 4),
     "learning",
     caption="The gap left in the last configuration; shorter is better. The post's frozen models "
     f"leave from {least} to {most} on scheduling. {about_bars}",
@@ -481,7 +1038,7 @@ page.figure(
 )
 shares = {task: measured("learning", i) for i, task in enumerate(ours)}
 closed = {f"PPO closes, on {k}": f"{x:.0%}" if x else "no share" for k, x in shares.items()}
-posted = {f"Theirs, on {task}": f"{x:g}%" for task, x in published.PPO_GAP_CLOSED.items()}
+posted = {f"Theirs, on {task}": f"{x:g}%" for task, x in PPO_GAP_CLOSED.items()}
 report("learning", "the four tasks", closed | posted)
 cold, ppo = (drawn["Scheduling, outbound"][name] for name in ("cold", "ppo"))
 page.say(
@@ -505,14 +1062,14 @@ page.say(
 families = {name: ours["allocation_outbound"][name] for name in FAMILIES}
 times = {x: summarise([run.scored for run in runs]).adaptation for x, runs in families.items()}
 posted = {
-    "theirs: PPO": published.PPO_ADAPTATION,
-    "theirs: best method": published.BEST_CONTINUAL_ADAPTATION,
+    "theirs: PPO": PPO_ADAPTATION,
+    "theirs: best method": BEST_CONTINUAL_ADAPTATION,
 }
 steps = posted | {name: interval(each.seed_means) for name, each in times.items()}
 earned = dict.fromkeys(posted, "not given")
 earned |= {x: interval(np.mean(run.scores) for run in runs) for x, runs in families.items()}
 page.figure(
-    page.bar_panels({"Steps to adapt": steps, "Mean score": earned}, COLOURS, digits=[1, 3]),
+    bar_panels({"Steps to adapt": steps, "Mean score": earned}, COLOURS, digits=[1, 3]),
     "adaptation",
     caption="Each family's mean adaptation time on outbound allocation, beside its mean allocation "
     f"score. Their steps are not our steps, so compare ratios. {about_bars}",
@@ -520,7 +1077,7 @@ page.figure(
 )
 ratios = {name: time_ratio(times[name], times["ppo"]) for name in FAMILIES[1:]}
 each = {f"Time of {k}, over PPO's": f"{x:.2f}" if x else "unknown" for k, x in ratios.items()}
-each["Theirs"] = f"{published.BEST_CONTINUAL_ADAPTATION / published.PPO_ADAPTATION:.2f}"
+each["Theirs"] = f"{BEST_CONTINUAL_ADAPTATION / PPO_ADAPTATION:.2f}"
 report("adaptation", "`allocation_outbound`", each)
 
 # %% [markdown]
@@ -543,7 +1100,7 @@ for kind in ("nominal", "corrected"):
     for i, metric in enumerate(["Adaptation", "Recovery"]):
         drawn[f"{metric}, {kind}"] = {x: interval(pair[i].seed_means) for x, pair in both.items()}
     pooled[kind] = [[time for pair in both.values() for time in pair[i].pooled] for i in (0, 1)]
-figure = page.bar_panels(drawn, COLOURS, digits=[1] * 4, top=steps_per_configuration)
+figure = bar_panels(drawn, COLOURS, digits=[1] * 4, top=steps_per_configuration)
 for axes in figure.axes:
     axes.axvline(steps_per_configuration, color="0.2", linewidth=0.8, linestyle="--")
 page.figure(

@@ -54,6 +54,7 @@ from fidelity.statistics import interval
 from fidelity.tasks import Phase, Schedule, format_response
 from fidelity.tasks.tickets import CONFIGURATIONS, Configuration, TicketWorld
 from fidelity_lab.book import page
+from fidelity_lab.book.page.text import listed
 
 page.listing(Term.weigh, Term.value, RewardSpec.reward)
 
@@ -304,9 +305,7 @@ def compare(one: str, other: str) -> str:
         verdict = "beats" if found.mean > 0 else "loses to"
         verdict = verdict if found.excludes_zero else "cannot be told from"
         verdicts.setdefault(verdict, []).append(f"`{name}`")
-    parts = [
-        f"{verdict} *{other}* under {page.listed(names)}" for verdict, names in verdicts.items()
-    ]
+    parts = [f"{verdict} *{other}* under {listed(names)}" for verdict, names in verdicts.items()]
     return f"The *{one}* script {', and '.join(parts)}."
 
 

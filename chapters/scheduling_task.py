@@ -59,9 +59,9 @@ from fidelity.settings import Settings
 from fidelity.tasks import Lockstep, format_response, parse_action
 from fidelity.tasks.scheduling import SchedulingWorld, worth_of_placement
 from fidelity_lab.book import page
-from fidelity_lab.experiments.learning_summary import gather_directions
+from fidelity_lab.book.page import warehouse
+from fidelity_lab.experiments.warehouse import both_directions, gather_directions
 
-INPUTS = []  # it reads no file, so its page can be cached
 dials = {
     "delayed_share": delayed_share,
     "delay": delay,
@@ -72,7 +72,7 @@ dials = {
 VARIED = ["algorithm", "delayed_share", "delay", "jobs", "follows_thought", "thought_length"]
 TASKS = ["scheduling_outbound", "scheduling_inbound"]
 shared = page.shared_settings(settings, VARIED, tasks=TASKS)
-directions = page.both_directions("scheduling", dials, shared)
+directions = both_directions("scheduling", dials, shared)
 
 diagram = page.flow_diagram(
     {
@@ -201,7 +201,7 @@ page.listing(SchedulingWorld.teacher_action)
 # {term}`direction`, whose kinds have other names.
 
 # %%
-page.working_day(directions["inbound"], "teacher")
+warehouse.working_day(directions["inbound"], "teacher")
 
 # %% [markdown]
 # ## How neglect compounds
@@ -211,7 +211,7 @@ page.working_day(directions["inbound"], "teacher")
 # in their turn. As before, let the {term}`oracle` lapse into random answers for four days.
 
 # %%
-page.lapse(directions["outbound"])
+warehouse.lapse(directions["outbound"])
 
 # %% [markdown]
 # With the default dials, the oracle makes no mistake after the lapse and still earns less for days,
@@ -284,7 +284,7 @@ page.listing(outbound.task.ceiling)
 SHARES = {"urgent": "urgent kind", "fitted": "suitable lane", "on_time": "sent on time"}
 KEEP = ["work", "parsed", *SHARES]
 runs = gather_directions(directions, seeds, steps_per_configuration, KEEP)
-page.ceilings_and_oracle(runs)
+warehouse.ceilings_and_oracle(runs)
 
 # %% [markdown]
 # The ceiling assumes that no job is ever overdue. Where blocked lanes hold jobs up, even the oracle
@@ -298,7 +298,7 @@ page.ceilings_and_oracle(runs)
 # oracle's own.
 
 # %%
-page.against_controls(runs)
+warehouse.against_controls(runs)
 
 # %% [markdown]
 # A placement is two decisions, and the reward mixes them. A run's {term}`outcomes <outcome>` keep

@@ -15,8 +15,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 # %% tags=["parameters"]
-# How far the ratio may move from 1, in the examined update and in the runs.
-clip: Annotated[float, Field(gt=0, le=0.9)] = 0.2
+# How far the ratio may move from 1, in the examined update and in the runs. Unset: the task's own.
+clip: Annotated[float | None, Field(gt=0, le=0.9)] = None
 # Passes over the batch in the one update that is examined token by token.
 epochs: Annotated[int, Field(ge=1, le=50)] = 8
 # Runs of each variant. Unset, it is all that the record has, or 3 where they must be trained.
@@ -74,6 +74,8 @@ from fidelity.settings import Settings
 from fidelity.statistics import Interval, interval
 from fidelity.training import collect
 from fidelity_lab.book import page
+from fidelity_lab.book.page.curves import clipping_figure
+from fidelity_lab.book.page.plots import shade_clip
 from fidelity_lab.runs import Run, gather, supervised_start
 
 page.listing(importance_ratio, clipped_objective)
@@ -145,7 +147,9 @@ for kind, objective, fired in [("sequence_mean", 1.0, 0.0), ("per_token", 0.925,
 # clip, so this chapter's `epochs` is set higher, to push them to where the clip matters.
 
 # %%
-examined = Settings(clip=clip, epochs=epochs)
+given = {} if clip is None else {"clip": clip}
+examined = Settings(epochs=epochs, **given)
+epsilon = examined.clip
 with seeded_torch(0, 1):
     ppo = PPO(supervised_start(), examined)
     batch = collect(examined, ppo.policy)
@@ -160,15 +164,15 @@ by_response = importance_ratio(drift, before.gate, "sequence_mean").cpu().numpy(
 BLUE, RED = page.COLOURS["reference"], page.COLOURS["switched"]
 gated = before.gate.cpu().numpy()
 furthest = by_token[np.arange(len(batch)), np.abs(np.log(by_token)).argmax(axis=1)]
-inside = np.abs(by_response - 1) <= clip
-hidden = inside & (np.abs(by_token - 1) > clip).any(axis=1)
+inside = np.abs(by_response - 1) <= epsilon
+hidden = inside & (np.abs(by_token - 1) > epsilon).any(axis=1)
 shown = int(np.argmax(np.abs(np.log(furthest)) + 1e3 * hidden + 1e2 * gated.any(axis=1)))
 spelt = ppo.policy.tokenizer.convert_ids_to_tokens(list(batch.rows[shown].response))
 places = np.flatnonzero(gated[shown])
 
 figure, (left, right) = page.subplots(columns=2, height=3.5, sharey=True, width_ratios=[1.1, 1])
 for axes in (left, right):
-    page.shade_clip(axes.axhspan, clip)
+    shade_clip(axes.axhspan, epsilon)
 left.vlines(places, 1, by_token[shown, places], color=RED, linewidth=1)
 left.plot(places, by_token[shown, places], "o", color=RED, label="A token's ratio")
 left.axhline(by_response[shown], color=BLUE, label="The response's ratio")
@@ -193,8 +197,8 @@ size = int(np.median(gated.sum(axis=1)))
 page.say(
     f"In the response on the left one token has a ratio of {furthest[shown]:.3g}, and the clip "
     f"sees {by_response[shown]:.3g}. A typical answer here has {size} trained tokens, so the "
-    f"token that names the action may fall by {1 - (1 - clip) ** size:.0%} or rise by "
-    f"{(1 + clip) ** size - 1:,.0%} before the clip fires. "
+    f"token that names the action may fall by {1 - (1 - epsilon) ** size:.0%} or rise by "
+    f"{(1 + epsilon) ** size - 1:,.0%} before the clip fires. "
     "A longer answer would give it more room."
 )
 
@@ -210,7 +214,7 @@ page.say(
 outside_gspo = (by_response < 1 - 0.0003) | (by_response > 1 + 0.0004)
 page.say(
     f"After the update above, {(~inside).sum()} of the {len(batch)} responses lie outside our "
-    f"clip of {clip:g}, and {outside_gspo.sum()} lie outside GSPO's. That does not make GSPO's "
+    f"clip of {epsilon:g}, and {outside_gspo.sum()} lie outside GSPO's. That does not make GSPO's "
     "width right for our short answers and large steps. It shows that the ratio and the width "
     "have to be chosen together."
 )
@@ -236,14 +240,14 @@ runs = gather(
     },
     seeds,
     keep=["updates"],
-    clip=clip,
     steps_per_configuration=steps_per_configuration,
+    **given,
     **shared,
 )
 
 # %% tags=["hide-input"]
 colours = {"sequence_mean": BLUE, "per_token": RED}
-page.clipping_figure(runs, "ratio-runs", "Reward under each ratio.", colours)
+clipping_figure(runs, "ratio-runs", "Reward under each ratio.", colours)
 
 
 def percent(group: list[Run], column: str) -> Interval:

@@ -55,6 +55,7 @@ from fidelity.metrics import (
 )
 from fidelity.settings import Settings
 from fidelity_lab.book import page
+from fidelity_lab.book.page.plots import mark_shifts
 from fidelity_lab.runs import run_many
 
 # %%
@@ -76,7 +77,7 @@ for _, start, stop in trace.occurrences:
 shifts = [occurrence.start for occurrence in trace.occurrences[1:]]
 axes.plot(shifts, rewards[shifts], "o", color=ORANGE, label="Shift")
 axes.set(xlabel="Step", ylabel="Reward")
-page.mark_shifts(axes, trace)
+mark_shifts(axes, trace)
 page.legend(figure)
 page.figure(
     figure,
@@ -177,7 +178,7 @@ MIDDLE = 1.5 * length
 figure, panels = page.subplots(3, 2, height=6.8, sharex=True, sharey=True)
 for axes in panels.flat:
     axes.plot(trace.steps, rewards, color="0.72", linewidth=0.9, label="Reward")
-    page.mark_shifts(axes, trace, names=False)
+    mark_shifts(axes, trace, names=False)
 (level, gap), (adaptation, recovery), (stability, forgetting) = panels
 MEASURED = {"color": BLUE, "linewidth": 2, "label": "What is measured"}
 ARROW = {"arrowstyle": "<->", "color": BLACK, "shrinkA": 0, "shrinkB": 0}

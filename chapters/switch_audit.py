@@ -31,15 +31,68 @@ margin: Annotated[float | None, Field(gt=0, le=1e6)] = None
 retune: bool = True
 
 # %% tags=["hide-input"]
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
-from fidelity.statistics import interval, mean_reward, paired_difference, reversals
+from fidelity.statistics import Interval, interval, mean_reward, paired_difference, reversals
 from fidelity.statistics.audits import BEYOND, CANNOT_TELL, NOT_ZERO, WITHIN, Differences, judge
 from fidelity_lab.book import page
-from fidelity_lab.experiments.audit import AUDITED, FOUR, audit_tasks
+from fidelity_lab.book.page.findings import by_verdict
+from fidelity_lab.book.page.plots import NARROW
+from fidelity_lab.book.page.text import listed, signed
+from fidelity_lab.book.page.verdict_marks import MARGIN_COLOUR, mark_verdict, verdict_legend
+from fidelity_lab.experiments.audit import AUDITED, FOUR, Pairing, TaskAudit, audit_tasks
 from fidelity_lab.experiments.run_metrics import METRICS
 
+
+def about_audits(audits: dict[str, TaskAudit], rows: list[str]) -> str:
+    """Where the runs behind these rows came from, and how many they are."""
+    places = defaultdict(list)
+    for task, each in audits.items():
+        for row in (each.rows[name] for name in rows if name in each.rows):
+            label = page.plain(f"{row.label} on {task}" if len(audits) > 1 else row.label)
+            places[page.about_runs(row.reference, bands=False)].append(label)
+    usual, *others = sorted(places, key=lambda said: -len(places[said]))
+    return " ".join([usual, *(f"For {listed(places[said])}, {said}" for said in others)])
+
+
+def forest(audits: dict[str, TaskAudit], rows: list[str]) -> Figure:
+    """A panel for each task, with the effect and the verdict of each of these rows that it has."""
+    shown = {task: [x for x in rows if x in each.rows] for task, each in audits.items()}
+    heights = [0.26 * len(names) + 0.2 for names in shown.values()]
+    drawn, panels = page.subplots(
+        len(audits),
+        1,
+        sum(heights) + 0.55 * len(audits) + 0.8,
+        width=NARROW,
+        height_ratios=heights,
+        squeeze=False,
+    )
+    for axes, (task, names) in zip(panels.flat, shown.items(), strict=True):
+        found, labels = audits[task], []
+        for place, name in enumerate(names):
+            row, judged = found.rows[name], found.judged[name]
+            axes.plot(judged.by_seed, [place] * len(judged.by_seed), "|", color="0.72", ms=5)
+            mark_verdict(axes, place, judged, upright=False)
+            labels.append(row.label + " *" * (row.metric == "forgetting"))
+        axes.axvspan(-judged.margin, judged.margin, color=MARGIN_COLOUR, linewidth=0, zorder=0)
+        axes.axvline(0, color="0.45", linewidth=0.8, zorder=1)
+        axes.set_yticks(range(len(names)), labels)
+        axes.tick_params(axis="y", length=0)
+        axes.spines["left"].set_visible(False)
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.set(title=task, ylim=(len(names) - 0.4, -0.6))
+    axes.set(xlabel="Change a step")
+    verdict_legend(drawn, Line2D([], [], color="0.72", marker="|", linestyle="", label="one seed"))
+    return drawn
+
+
+# %% tags=["hide-input"]
 VARIED = [
     "algorithm",
     "gae",
@@ -71,13 +124,13 @@ page.say(
     f"**Of {page.count(len(alone), 'single flip')}, {len(large)} moved the result by more than the "
     f"margin, and {small} by less.** "
     + (f"The seeds leave the size of the other {unsure} open. " if unsure else "")
-    + (f"Beyond the margin: {page.listed(large)}." if large else "")
+    + (f"Beyond the margin: {listed(large)}." if large else "")
 )
 page.figure(
-    page.forest(audits, [*ALONE, "four", "replay_seed"]),
+    forest(audits, [*ALONE, "four", "replay_seed"]),
     "forest",
     caption="What each flip does to the mean reward, or where marked * to forgetting, with 95% "
-    f"intervals. {page.about_audits(audits, ALONE)}",
+    f"intervals. {about_audits(audits, ALONE)}",
     alt="A forest plot for each task: a row for each flip, with its effect, its 95% interval and "
     "its verdict, over a band that marks the margin.",
 )
@@ -184,7 +237,7 @@ page.table(
     "audit",
     caption="Each task's audit. Its tests share one false discovery rate. The tasks' own margins "
     "are **reconstructed**, each about a twentieth of what there is to learn. "
-    + page.about_audits(audits, ALONE),
+    + about_audits(audits, ALONE),
     formats={"Margin": "g"},
 )
 
@@ -197,13 +250,44 @@ page.table(
 # first task each flip is also compared *retuned*. Both sides try half, all and twice the usual
 # weight on three separate seeds, and each takes the one that earned most to the audit's seeds.
 
+
 # %% tags=["hide-input"]
-if change:
-    page.audit_finding(
-        audits, "change", f"Setting {page.plain(audits[first].rows['change'].label)}"
+def audit_finding(audits: dict[str, TaskAudit], name: str, subject: str) -> None:
+    """Record one row of the audit on each task that has it, and its retuned twin if it has one."""
+    tasks = [task for task, each in audits.items() if name in each.rows]
+    if not tasks:
+        return
+    twin = f"{name}-retuned"
+    retuned = any(twin in audits[task].rows for task in tasks)
+    stated = [
+        page.Stated(
+            f"audit-{key}" + f"-{task.replace(':', '-')}" * (task != tasks[0]),
+            f"{subject}, with both sides retuned," if key == twin else subject,
+            audits[task].judged[key],
+            audits[task].rows[key].reference,
+            METRICS[audits[task].rows[key].metric].name,
+            [task, *["retuned" if key == twin else "as it is"] * retuned],
+        )
+        for task in tasks
+        for key in (name, twin)
+        if key in audits[task].rows
+    ]
+    sentence = by_verdict(
+        subject, stated[0].what, {page.plain(x): audits[x].judged[name] for x in tasks}
     )
+    method = f"Each is a change in {listed(list(dict.fromkeys(x.what for x in stated)), 'or')}. "
+    page.effects(
+        sentence,
+        ["Task", *["Tuning"] * retuned],
+        stated,
+        method + about_audits(audits, [name, twin]),
+    )
+
+
+if change:
+    audit_finding(audits, "change", f"Setting {page.plain(audits[first].rows['change'].label)}")
 for name, value in FOUR.items():
-    page.audit_finding(audits, name, f"Setting `{name}={value}`")
+    audit_finding(audits, name, f"Setting `{name}={value}`")
 if tuning := [
     {"Task": task, "Side": name}
     | dict(zip(("Half", "Usual", "Twice"), scores.values(), strict=False))
@@ -231,7 +315,7 @@ if change:
     page.say(
         "This page tests your `change`, so it has no results here or in the next two sections."
     )
-page.audit_finding(audits, "four", "Flipping all four of PPO's switches")
+audit_finding(audits, "four", "Flipping all four of PPO's switches")
 
 # %% [markdown]
 # ## EWC's two, and the placebo
@@ -242,9 +326,9 @@ page.audit_finding(audits, "four", "Flipping all four of PPO's switches")
 # it an identity, which three seeds are enough to show.
 
 # %% tags=["hide-input"]
-page.audit_finding(audits, "fisher_dropout", "Setting `fisher_dropout=reference`")
-page.audit_finding(audits, "parameter_scope", "Setting `parameter_scope=all`")
-page.audit_finding(audits, "replay_seed", "Using another `replay_seed`")
+audit_finding(audits, "fisher_dropout", "Setting `fisher_dropout=reference`")
+audit_finding(audits, "parameter_scope", "Setting `parameter_scope=all`")
+audit_finding(audits, "replay_seed", "Using another `replay_seed`")
 
 # %% [markdown]
 # `ppo_ewc` has six switches in all, PPO's four and its own two. If flipping them together moves the
@@ -257,7 +341,7 @@ if "all" in rows:
     def gain(changed: list, reference: list) -> np.ndarray:
         return np.subtract([*map(mean_reward, changed)], [*map(mean_reward, reference)])
 
-    page.audit_finding(audits, "all", "Flipping all six of `ppo_ewc`'s switches")
+    audit_finding(audits, "all", "Flipping all six of `ppo_ewc`'s switches")
     six, usual, mended = rows["all"].changed, rows["all"].reference, rows["ppo_ewc"].changed
     parts = {f"{rows[name].label}, on ppo": gain(*rows[name][1:3]) for name in FOUR}
     four = gain(*rows["four"][1:3])
@@ -282,10 +366,8 @@ if "all" in rows:
         "Of the table's steps, the largest is "
         f"*{page.plain(largest[0].lower() + largest[1:])}*, at {parts[largest].mean():+.3f}.",
         numbers={
-            "PPO's four, with no EWC at all": page.signed(interval(four)),
-            "What is left for EWC to explain": page.signed(
-                paired_difference(gain(six, usual), four)
-            ),
+            "PPO's four, with no EWC at all": signed(interval(four)),
+            "What is left for EWC to explain": signed(paired_difference(gain(six, usual), four)),
         },
         method="The two add up to the change in reward from flipping all six.",
     )
@@ -329,8 +411,43 @@ if rankings := audits[first].rankings:
 # but the first, a negative change is an improvement.
 
 # %% tags=["hide-input"]
+HEADINGS = {
+    "reward": "Reward",
+    "forgetting": "Forgetting",
+    "gap": "Gap",
+    "stability": "Stability × 1000",
+    "adaptation": "Adaptation",
+    "recovery": "Recovery",
+}
+
+
+def six_metrics(task: str, found: TaskAudit, name: str) -> None:
+    """A table of what each of a task's comparisons does to all six metrics."""
+
+    def change(row: Pairing, metric: str) -> Interval | None:
+        measure, scale = METRICS[metric].measure, 1000 if metric == "stability" else 1
+        sides = [[measure(run) for run in runs] for runs in (row.changed, row.reference)]
+        if any(None in side for side in sides):
+            return None
+        return paired_difference(*([scale * x for x in side] for side in sides))
+
+    rows = [
+        {"Comparison": row.label} | {title: change(row, x) for x, title in HEADINGS.items()}
+        for row in found.rows.values()
+    ]
+    page.table(
+        pd.DataFrame(rows),
+        name,
+        caption=f"The change in each metric on {page.plain(task)}, with uncorrected 95% intervals. "
+        "Times are in steps, and one that never ended counts at its window's length. "
+        + about_audits({task: found}, list(found.rows)),
+        formats=dict.fromkeys(HEADINGS.values(), "+.3f")
+        | {"Stability × 1000": "+.2f", "Adaptation": "+.1f", "Recovery": "+.1f"},
+    )
+
+
 for number, (task, each) in enumerate(audits.items()):
-    page.six_metrics(task, each, "audit-other-metrics" + f"-{number + 1}" * (number > 0))
+    six_metrics(task, each, "audit-other-metrics" + f"-{number + 1}" * (number > 0))
 
 # %% [markdown]
 # ## In your own work

@@ -62,6 +62,7 @@ from fidelity.tasks.tickets import (
 )
 from fidelity.training import Script, updates
 from fidelity_lab.book import page
+from fidelity_lab.book.page.plots import mark_shifts
 
 # %%
 world = TicketWorld(reward="experiment", delayed_share=delayed_share)
@@ -266,8 +267,8 @@ for script, rows in played.items():
 top.set(ylabel="Reward a step")
 bottom.set(xlabel="World step", ylabel="Tickets waiting", ylim=(0, MAX_BACKLOG + 0.5))
 bottom.set_xlim(0, trace.steps[-1])
-page.mark_shifts(top, trace)
-page.mark_shifts(bottom, trace, names=False)
+mark_shifts(top, trace)
+mark_shifts(bottom, trace, names=False)
 page.legend(figure)
 page.figure(
     figure,

@@ -25,15 +25,48 @@ dials: dict[str, list[float]] = {}
 settings: dict[str, Any] = {}
 
 # %% tags=["hide-input"]
+from collections.abc import Callable
 
 import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from fidelity.algorithms.advantages import estimate_advantages
-from fidelity.statistics.audits import BEYOND
+from fidelity.statistics.audits import BEYOND, CANNOT_TELL, NOT_ZERO, WITHIN
 from fidelity_lab.book import page
-from fidelity_lab.experiments.dials import DIALS, turn_dials
+from fidelity_lab.book.page.findings import by_verdict
+from fidelity_lab.book.page.plots import NARROW
+from fidelity_lab.book.page.text import listed
+from fidelity_lab.book.page.verdict_marks import MARGIN_COLOUR, mark_verdict, verdict_legend
+from fidelity_lab.experiments.dials import DIALS, Point, turn_dials
+from fidelity_lab.experiments.run_metrics import METRICS
 
-INPUTS = []
+MEASURED = {"reward": "Change in reward", "forgetting": "Change in forgetting"}
+
+
+def dial_curves(curves: dict[str, list[Point]]) -> Figure:
+    """A panel for each of these dials: the flip's effect at each value, over the margin."""
+    columns = min(2, len(curves))
+    rows = -(-len(curves) // columns)
+    drawn, panels = page.subplots(rows, columns, 2.05 * rows + 0.65, width=NARROW, squeeze=False)
+    drawn.get_layout_engine().set(hspace=0.08, wspace=0.06)
+    for axes, (name, points) in zip(panels.flat, curves.items(), strict=False):
+        dial, margin, places = DIALS[name], points[0].judged.margin, range(len(points))
+        axes.axhspan(-margin, margin, color=MARGIN_COLOUR, linewidth=0, zorder=0)
+        axes.axhline(0, color="0.45", linewidth=0.8, zorder=1)
+        axes.plot(places, [x.judged.difference.mean for x in points], color="0.55", linewidth=1)
+        for place, point in zip(places, points, strict=True):
+            mark_verdict(axes, place, point.judged, upright=True)
+        axes.set_xticks(places, [f"{point.value:g}" for point in points])
+        axes.yaxis.set_major_locator(MaxNLocator(4))
+        axes.set(xlabel=dial.label, ylabel=MEASURED[dial.metric], xlim=(-0.4, len(points) - 0.6))
+        axes.margins(y=0.15)
+        axes.set_title(dial.flip[0].upper() + dial.flip[1:], fontweight="bold", size=9.5)
+    verdict_legend(drawn)
+    return drawn
+
+
+# %% tags=["hide-input"]
 VARIED = [
     "algorithm",
     "gae",
@@ -59,11 +92,11 @@ mattered = [
 ]
 page.say(
     f"**Somewhere on its dial, {len(mattered)} of the 6 changes moved the result by more than "
-    f"the margin**{': ' * bool(mattered)}{page.listed(mattered)}."
+    f"the margin**{': ' * bool(mattered)}{listed(mattered)}."
 )
 sources = dict.fromkeys(page.about_runs(x[0].reference, bands=False) for x in curves.values())
 page.figure(
-    page.dial_curves(curves),
+    dial_curves(curves),
     "dials",
     caption="What each change does at each value of its dial, with 95% intervals. Each panel has "
     f"its own scale, and its values are spaced evenly. For each point: {' Or '.join(sources)}",
@@ -105,10 +138,61 @@ assert np.isclose(episodic[0], 0.76**2) and degenerate[0] == 0
 # every three steps, so GAE reaches back two steps at most. Past that, credit can travel only
 # through the {term}`value` of an observation that shows what is in transit.
 
+
+# %% tags=["hide-input", "definitions"]
+def dial_finding(name: str, subject: str, dial: str) -> None:
+    """Record each point of a dial's curve. `dial` is its name in a sentence."""
+    points = curves[name]
+    what, settings = METRICS[DIALS[name].metric].name, points[0].reference[0].settings
+    stated = [
+        page.Stated(
+            f"dial-{name}-{x.value:g}".replace(".", "_"),  # the theme reads an anchor as CSS
+            f"With {dial} at {x.value:g}, {subject[0].lower()}{subject[1:]}",
+            *(x.judged, x.reference, what, [f"{x.value:g}"]),
+        )
+        for x in points
+    ]
+    page.effects(
+        by_verdict(subject, what, {f"{x.value:g}": x.judged for x in points}, f"With {dial} at"),
+        [DIALS[name].label],
+        stated,
+        f"On {settings.environment}, with the {settings.schedule} schedule and "
+        f"{page.count(settings.steps_per_configuration, 'step')} a configuration. The margin, "
+        f"{points[0].judged.margin:g}, is the same at each point. "
+        + page.about_runs(points[0].reference, bands=False),
+    )
+
+
+def dial_rule(name: str, dial: str, sign: int, where: Callable[[float], bool], advice: str) -> None:
+    """End a curve in its advice, if the effect that it expects shows up where it expects it."""
+    points, what = curves[name], METRICS[DIALS[name].metric].name
+    shown = [x for x in points if x.judged.verdict in (BEYOND, NOT_ZERO)]
+    expected = [x for x in shown if where(x.value) and sign * x.judged.difference.mean > 0]
+    others = [x for x in shown if x.value not in [each.value for each in expected]]
+
+    def seen(these: list[Point]) -> str:
+        places = {f"{x.value:g} ({x.judged.difference.mean:+.3f})": x.judged for x in these}
+        return by_verdict(DIALS[name].flip, what, places, f"With {dial} at")
+
+    span = f"with {dial} from {points[0].value:g} to {points[-1].value:g}"
+    if expected:
+        said = f"{advice} {seen(expected)}"
+    elif all(x.judged.verdict == WITHIN for x in points):
+        said = f"We found no effect as large as the margin, {span}."
+    else:
+        kind = f"{'rise' if sign > 0 else 'fall'} where we expected one" if others else "effect"
+        said = f"We found no {kind}, {span}."
+        said += " Some intervals are too wide to rule one out." * any(
+            x.judged.verdict == CANNOT_TELL for x in points
+        )
+    if others:
+        said += f" We did not predict what follows. {seen(others)}"
+    page.finding(f"rule-{name}", f"**Rule.** {said}", brief=said.replace("`", ""))
+
+
 # %% tags=["hide-input"]
-page.dial_finding("gae", curves["gae"], "Setting `gae=episodic`", "the delay")
-page.dial_rule(
-    curves,
+dial_finding("gae", "Setting `gae=episodic`", "the delay")
+dial_rule(
     "gae",
     "the delay",
     sign=1,
@@ -125,9 +209,8 @@ page.dial_rule(
 # and so the {term}`supervised start`'s, follows its thought.
 
 # %% tags=["hide-input"]
-page.dial_finding("gate", curves["gate"], "Setting `action_tokens=all`", "`follows_thought`")
-page.dial_rule(
-    curves,
+dial_finding("gate", "Setting `action_tokens=all`", "`follows_thought`")
+dial_rule(
     "gate",
     "`follows_thought`",
     sign=1,
@@ -147,9 +230,8 @@ page.dial_rule(
 # A lone queue gets all the capacity at any weight above zero, so there is little to learn.
 
 # %% tags=["hide-input"]
-page.dial_finding("ratio", curves["ratio"], "Setting `ratio=per_token`", "the queues")
-page.dial_rule(
-    curves,
+dial_finding("ratio", "Setting `ratio=per_token`", "the queues")
+dial_rule(
     "ratio",
     "the number of queues",
     sign=1,
@@ -166,11 +248,8 @@ page.dial_rule(
 # half of it. The {term}`embedded model` has 0.1.
 
 # %% tags=["hide-input"]
-page.dial_finding(
-    "behaviour_pass", curves["behaviour_pass"], "Setting `old_policy_pass=eval`", "the rate"
-)
-page.dial_rule(
-    curves,
+dial_finding("behaviour_pass", "Setting `old_policy_pass=eval`", "the rate")
+dial_rule(
     "behaviour_pass",
     "the rate",
     sign=1,
@@ -186,9 +265,8 @@ page.dial_rule(
 # has no dropout on either side, which leaves the dial `fisher` to act on the Fisher alone.
 
 # %% tags=["hide-input"]
-page.dial_finding("fisher", curves["fisher"], "Setting `fisher_dropout=reference`", "the rate")
-page.dial_rule(
-    curves,
+dial_finding("fisher", "Setting `fisher_dropout=reference`", "the rate")
+dial_rule(
     "fisher",
     "the rate",
     sign=1,
@@ -207,9 +285,8 @@ page.dial_rule(
 # the slope of this curve that shows the constant at work.
 
 # %% tags=["hide-input"]
-page.dial_finding("replay", curves["replay"], "Hindsight replay", "the scale")
-page.dial_rule(
-    curves,
+dial_finding("replay", "Hindsight replay", "the scale")
+dial_rule(
     "replay",
     "the scale",
     sign=-1,

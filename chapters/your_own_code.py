@@ -24,8 +24,6 @@ import pandas as pd
 from fidelity_lab.book import page
 from fidelity_lab.ports import check
 
-INPUTS = []
-
 # %% [markdown]
 # ```{important}
 # The {term}`reference behaviour` is the one that was **reported** or **published**, and in places

@@ -87,10 +87,14 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from fidelity.errors import UserError, unknown_name
 from fidelity.metrics import EarlierConventions, Trace, score
 from fidelity_lab.book import page
+from fidelity_lab.book.page.plots import band, mark_shifts, whole_ticks
+from fidelity_lab.console import printable
 from fidelity_lab.runs import gather
 from fidelity_lab.traces import (
     Subject,
@@ -166,8 +170,81 @@ first = subjects[titles[0]]
 # that the rewards are on the scale of the {term}`bound <ceiling>`. If the trace holds sums where
 # you expected means, you will see it here. No convention will mend that.
 
+# %% tags=["hide-input", "definitions"]
+MOST_SHIFTS, MOST_CURVES = 60, 10
+TRACE_COLOURS = page.COLOURS["blue"], page.COLOURS["green"]
+
+
+def one_line(label: str) -> str:
+    """A label for a table or a figure: whole, with its control characters spelt out."""
+    return printable(label).replace("\n", "\\n")
+
+
+def thinned(trace: Trace, points: int = 600) -> Trace:
+    """The means of about this many stretches of rows, under labels that are safe to draw.
+
+    No stretch crosses a shift, unless the shifts are too many to draw.
+    """
+    starts = np.arange(0, len(trace), -(-len(trace) // points))
+    if len(trace.occurrences) <= points:
+        starts = np.union1d(starts, [visit.start for visit in trace.occurrences])
+    lengths = np.diff(starts, append=len(trace))
+    labels = [*map(one_line, trace.configurations[starts])]
+    means = np.add.reduceat(trace.rewards, starts) / lengths
+    return Trace(means, labels, trace.steps[starts + lengths // 2])
+
+
+def names_fit(trace: Trace) -> bool:
+    """The axes are about 90 letters wide, and a long name is broken at an underscore."""
+    return all(
+        90 * (stop - start) / len(trace) > max(map(len, label[:24].split("_", 1)))
+        for label, start, stop in trace.occurrences
+    )
+
+
+def draw_rewards(axes: Axes, subject: Subject, label: str, colour: str) -> str:
+    """Draw one trace, and say what was drawn."""
+    runs = list(subject.traces.values())
+    first, curves = runs[0], [thinned(run) for run in runs]
+    style: dict[str, Any] = {"linewidth": 1.1, "marker": "o" * (len(first) <= 40), "markersize": 3}
+    if all(x.occurrences == first.occurrences and (x.steps == first.steps).all() for x in runs):
+        band(axes, curves[0].steps, [curve.rewards for curve in curves], label, colour, **style)
+        shown = f"the mean of {len(runs)} runs, in its 95% interval" if runs[1:] else "one run"
+    else:
+        for curve in curves[:MOST_CURVES]:
+            axes.plot(curve.steps, curve.rewards, label=label, color=colour, **style)
+        shown = f"{len(runs[:MOST_CURVES])} of {len(runs)} runs, with the shifts of the first"
+    if len(curves[0]) < len(first):
+        shown += f", averaged over about {page.count(round(len(first) / len(curves[0])), 'row')}"
+    if len(first.occurrences) <= MOST_SHIFTS:
+        mark_shifts(axes, curves[0], names=names_fit(first))
+        for visited, start, stop in first.occurrences:
+            if visited in subject.bounds:
+                ends, bound = first.steps[[start, stop - 1]], [subject.bounds[visited]] * 2
+                axes.plot(ends, bound, "--", color=page.COLOURS["black"], lw=1, label="Bound")
+    else:
+        shown += f", with too many shifts to mark ({len(first.occurrences) - 1:,})"
+    axes.set(xlabel="Step", ylabel="Reward")
+    whole_ticks(axes.xaxis)
+    return shown
+
+
+def trace_figure(subjects: dict[str, Subject], name: str) -> None:
+    """Show the rewards of one or two opened traces, with their shifts and bounds."""
+    drawn, panels = page.subplots(len(subjects), height=0.6 + 2.5 * len(subjects), squeeze=False)
+    captions, several = [], len(subjects) > 1
+    for axes, (title, each), colour in zip(
+        panels[:, 0], subjects.items(), TRACE_COLOURS, strict=False
+    ):
+        shown = draw_rewards(axes, each, title if several else "Reward", colour)
+        captions.append(f"{title if several else 'The reward at each step'}: {shown}.")
+    page.legend(drawn)
+    alt = "Reward against step, with a vertical line at each shift and any bound as a dashed line."
+    page.figure(drawn, name, " ".join(captions), alt)
+
+
 # %% tags=["hide-input"]
-page.trace_figure(subjects, "your-curve")
+trace_figure(subjects, "your-curve")
 
 # %% [markdown]
 # ## The six metrics
@@ -199,7 +276,7 @@ def side_by_side(chosen: dict[str, pd.DataFrame], keys: list[str]) -> pd.DataFra
                 found[f"{title}, in steps"] = over_runs(each, "file_steps").cell
     shown = [x for title in titles for x in (title, f"{title}, in steps")]
     shown = [x for x in shown if x in titles or any(x in found for found in cells.values())]
-    table = [[*map(page.one_line, key), *map(found.get, shown)] for key, found in cells.items()]
+    table = [[*map(one_line, key), *map(found.get, shown)] for key, found in cells.items()]
     names = {"place": "Where", "provenance": "Basis"}
     table.sort(key=lambda row: SIX.index(row[0]))
     heads = [*(names.get(key, key.capitalize()) for key in keys), *shown]
@@ -340,13 +417,42 @@ if followed not in subjects[titles[-1]].labels:
 
 # %% tags=["hide-input"]
 RECORDED_PAIR = "ceiling anchor, post_shift window"
+
+
+def times_by_convention(times: dict[str, pd.DataFrame], unit: str, bold: str) -> Figure:
+    """Adaptation and recovery at one shift, from rows of `every_convention` for each trace."""
+    whole = pd.concat(times.values())
+    names = list(dict.fromkeys(whole["convention"]))
+    longest = whole[["value", "censored_at"]].max(axis=None)
+    drawn, panels = page.subplots(1, 2, height=1.4 + 0.3 * len(names), sharex=True, sharey=True)
+    for axes, metric in zip(panels, ("adaptation", "recovery"), strict=True):
+        for index, (title, both) in enumerate(times.items()):
+            rows = both[both["metric"] == metric]
+            nudge = 0.3 * (index - (len(times) - 1) / 2)
+            height = np.array([names.index(name) + nudge for name in rows["convention"]])
+            ended, colour = rows["censored_at"].isna(), TRACE_COLOURS[index]
+            label = title if len(times) > 1 else "One run"
+            axes.plot(rows["value"][ended], height[ended], "o", c=colour, alpha=0.6, label=label)
+            if not ended.all():
+                limits = rows["censored_at"][~ended]
+                axes.plot(limits, height[~ended], ">", c=colour, mfc="none", label="Censored")
+        axes.set(title=metric.capitalize(), xlabel=f"{unit.capitalize()} (log scale)", xscale="log")
+        axes.set(xlim=(0.7, 1.5 * max(10, longest)), ylim=(len(names) - 0.5, -0.5))
+        axes.grid(axis="y", color="0.92")
+    panels[0].set_yticks(range(len(names)), [name.replace(" window", "") for name in names])
+    for tick, name in zip(panels[0].get_yticklabels(), names, strict=True):
+        tick.set_fontweight("bold" if name == bold else "normal")
+    page.legend(drawn)
+    return drawn
+
+
 if shift is None:
     page.say("This trace has no shift, so it has neither time under any convention.")
 else:
     times = at(shift, TIMES)
     names = list(dict.fromkeys(pd.concat(times.values())["convention"]))
     page.figure(
-        page.times_by_convention(times, UNIT, bold=RECORDED_PAIR),
+        times_by_convention(times, UNIT, bold=RECORDED_PAIR),
         "your-times",
         caption=f"The two times after the shift to {some([shift])}, under each anchor and window, "
         "with a mark for each run. A censored time is a triangle at the end of its window."
@@ -415,7 +521,7 @@ MOST_MATCHES = 12
 
 
 def show_candidates(rows: pd.DataFrame, name: str, caption: str) -> None:
-    rows = rows.assign(place=rows["place"].map(page.one_line), run=rows["run"].map(page.one_line))
+    rows = rows.assign(place=rows["place"].map(one_line), run=rows["run"].map(one_line))
     kept = ["convention", "provenance", "place", "run", "value"]
     rows = rows[kept + ["censored"] * bool(rows["censored"].any())]
     rows = rows.rename(columns={"provenance": "basis", "place": "where"})

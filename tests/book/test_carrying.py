@@ -49,5 +49,8 @@ def test_the_version_is_the_same_wherever_it_is_given(fidelity):
 def test_a_tables_text_stays_text_in_latex():
     lines = latex_table(["a_b", "%"], [["[\\input{x}]", "-0.5"]], ["left", "right"], "R & D")
     assert r"\caption{R \& D}" in lines and r"\begin{tabular}{lr}" in lines
-    assert r"{}a\_b & \% \\" in lines
+    assert r"a\_b & \% \\" in lines
     assert r"{}[\textbackslash{}input\{x\}] & $-$0.5 \\" in lines
+    bare = latex_table([], [["* <a|b>", "x" * 200]], ["left", "left"], "")
+    assert r"{}* \ensuremath{<}a\textbar{}b\ensuremath{>} & " + "x" * 200 in bare
+    assert "0 & 1" not in bare

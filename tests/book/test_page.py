@@ -2,6 +2,7 @@ import base64
 import html
 import re
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +12,10 @@ from fidelity.metrics import Trace
 from fidelity.statistics import Interval, interval
 from fidelity.statistics.audits import Differences, judge
 from fidelity_lab.book import page
-from fidelity_lab.book.page import audits, evidence, output
+from fidelity_lab.book.page import output, plots
+from fidelity_lab.book.page.findings import by_verdict
+from fidelity_lab.book.page.plots import mark_shifts
+from fidelity_lab.book.page.text import signed
 
 HOSTILE = '=<script>alert("x")</script> **b** `c` [d](e) $\\frac$ \\(f\\) &amp;'
 
@@ -39,7 +43,7 @@ def test_a_label_stays_text_in_sentences_tables_and_figures(shown):
     page.say(page.plain(HOSTILE))
     page.table(pd.DataFrame({HOSTILE: [HOSTILE]}), "t", page.plain(HOSTILE))
     figure, axes = page.subplots()
-    page.mark_shifts(axes, Trace([0, 1], ["$\\frac$", HOSTILE]))
+    mark_shifts(axes, Trace([0, 1], ["$\\frac$", HOSTILE]))
     page.figure(figure, "f", page.plain(HOSTILE), HOSTILE)
     assert [visible(markup).count(HOSTILE) for markup, _ in shown] == [1, 3, 1]
     for markup, _ in shown:
@@ -121,21 +125,36 @@ def test_a_sliders_label_and_values_stay_text(shown):
     ],
 )
 def test_an_effect_shows_the_sign_of_each_end(ends, shown):
-    assert page.signed(Interval(0.01, *ends, seeds=3)) == shown
+    assert signed(Interval(0.01, *ends, seeds=3)) == shown
 
 
-def test_one_fresh_run_outside_the_band_neither_confirms_nor_contradicts():
-    said = [evidence.replicates(inside, 3) for inside in (3, 2, 1)]
-    assert said == ["replicates", "is neither confirmed nor contradicted", "does not replicate"]
-
-
-def test_one_sentence_gives_each_places_verdict_with_the_clearest_first():
+def test_each_places_verdict_is_given_with_the_clearest_first():
     places = {"a": [0.0, 0.001], "b": [-5.0, -5.001], "c": [-3.0, 3.0], "d": [0.001, 0.0]}
     judged = judge({name: Differences(values, 1) for name, values in places.items()})
-    assert audits.by_verdict("X", "the reward", judged) == (
-        "X lowers the reward by more than the margin on b; moves it by less than the margin on a "
-        "and d; may or may not move it on c."
+    assert by_verdict("Setting X", "the reward", judged) == (
+        "On b, setting X lowers the reward by more than the margin. On a and d, it moves the "
+        "reward by less than the margin. On c, it has no effect on the reward that these seeds can "
+        "show or rule out."
     )
+
+
+@pytest.mark.parametrize(
+    ("differences", "words"),
+    [
+        (Differences([5.0, 5.001], 1), "raises r by more than the margin of 1"),
+        (
+            Differences([-0.9, -1.0, -1.1], 1),
+            "lowers r, but we cannot tell whether by more than the margin of 1",
+        ),
+        (Differences([0.0, 0.001], 1), "moves r by less than the margin of 1"),
+        (Differences([1.0], 1), "has no effect on r that these seeds can show or rule out"),
+        (Differences([0.0], 1, identical=True), "changes nothing: the traces are identical"),
+    ],
+)
+def test_a_verdict_has_the_same_words_alone_and_among_others(differences, words):
+    judged = judge({"a": differences})
+    assert page.Stated("id", "X", judged["a"], [], "r").sentence == f"X {words}."
+    assert by_verdict("X", "r", judged) == f"On a, x {words.removesuffix(' of 1')}."
 
 
 def test_a_finding_is_one_sentence_over_its_numbers(shown):
@@ -146,3 +165,20 @@ def test_a_finding_is_one_sentence_over_its_numbers(shown):
     assert record["finding"] == f"It gains. {HOSTILE}: +1%. Two seeds."
     assert soup.a["download"] == "finding-gain-0-5.tex"
     assert r"& +1\% \\" in attached(markup)
+
+
+def test_a_readers_matplotlibrc_changes_no_figure(shown):
+    def draw():
+        plots._use_style.cache_clear()  # as in a new kernel
+        figure, axes = page.subplots()
+        axes.plot([0, 1], label="a_b")
+        page.legend(figure)
+        page.figure(figure, "f", "Caption.", "Alt.")
+        return shown[-1][0]
+
+    theirs = {"text.usetex": True, "lines.marker": "x", "savefig.bbox": "tight", "axes.ymargin": 1}
+    with matplotlib.rc_context():
+        usual = draw()
+        matplotlib.rcParams.update(theirs | {"svg.fonttype": "none", "pdf.fonttype": 42})
+        assert draw() == usual
+    plots._use_style.cache_clear()

@@ -11,7 +11,7 @@ from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 
 from fidelity.settings import Settings
 from fidelity_lab.book import page
-from fidelity_lab.book.page import output
+from fidelity_lab.book.page import output, warehouse
 from fidelity_lab.runs import run_variants
 
 TASKS = [
@@ -68,33 +68,33 @@ def test_a_diagram_keeps_its_text_inside_and_its_arrows_between_the_boxes():
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("dials", [{}, {"delay": 0}, {"delay": 10, "delayed_share": 1}])
 def test_a_days_parts_add_up_to_what_the_world_paid(shown, task, dials):
-    page.working_day(Settings(environment=task, task_options=dials), "oracle")
+    warehouse.working_day(Settings(environment=task, task_options=dials), "oracle")
     text, day = shown[0][1], table_in(shown[1][0])
     assert [text.count(word) for word in ("sees ", "says ", "earns ")] == [6, 6, 6]
     assert np.allclose(day[["Now", "Late", "Costs"]].sum(axis=1), day["Reward"])
 
 
 def test_a_day_says_where_the_late_part_lands(shown):
-    page.working_day(Settings(environment="scheduling_inbound"), "oracle")
+    warehouse.working_day(Settings(environment="scheduling_inbound"), "oracle")
     assert "other 0.300 lands at step 5. When the day ends, 1.500 is still" in shown[-1][1]
 
 
 @pytest.mark.parametrize("task", ["allocation", "scheduling"])
 def test_a_lapse_costs_while_it_lasts_and_again_afterwards(shown, task):
-    page.lapse(Settings(environment=f"{task}_outbound"))
+    warehouse.lapse(Settings(environment=f"{task}_outbound"))
     during, after = map(float, re.findall(r"[+-]\d+\.\d+", shown[-1][1]))
     assert during < after < -0.5
 
 
 def test_the_oracle_meets_schedulings_ceiling_while_the_lanes_are_free(shown):
-    page.ceilings_and_oracle(scripted_runs("scheduling", 1, steps_per_configuration=10))
+    warehouse.ceilings_and_oracle(scripted_runs("scheduling", 1, steps_per_configuration=10))
     rows = table_in(shown[0][0]).set_index("Where")
     assert rows["Ceiling"].tolist() == [1, 1, 0.6] * 2
     assert np.allclose(rows.loc["outbound, normal"], 1)
 
 
 def test_a_learner_as_good_as_the_oracle_closes_all_and_loses_nothing_more_at_a_shift(shown):
-    page.against_controls(scripted_runs("allocation", 2, steps_per_configuration=10))
+    warehouse.against_controls(scripted_runs("allocation", 2, steps_per_configuration=10))
     findings = [record for *_, record in shown if record]
     assert [x["id"] for x in findings] == [f"allocation-{x}bound-learns" for x in ("out", "in")]
     for each in findings:
@@ -106,7 +106,7 @@ def test_a_learner_as_good_as_the_oracle_closes_all_and_loses_nothing_more_at_a_
 def test_no_share_is_given_of_no_distance(shown):
     dials = {"delayed_share": 1, "delay": 10}
     runs = scripted_runs("scheduling", 1, steps_per_configuration=1, task_options=dials)
-    page.against_controls(runs)
+    warehouse.against_controls(runs)
     assert "too little distance" in shown[-1][2]["brief"]
     assert "delay 10" in shown[-1][2]["finding"]
 
@@ -114,5 +114,5 @@ def test_no_share_is_given_of_no_distance(shown):
 def test_pay_that_starts_late_does_not_pass_for_learning(shown):
     dials = {"delayed_share": 1, "delay": 10}
     runs = scripted_runs("allocation", 1, steps_per_configuration=12, task_options=dials)
-    page.against_controls({side: x | {"PPO": x["Frozen"]} for side, x in runs.items()})
+    warehouse.against_controls({side: x | {"PPO": x["Frozen"]} for side, x in runs.items()})
     assert shown[-1][2]["brief"] == "closes 0% (one seed) of the distance"

@@ -34,3 +34,9 @@ def test_each_exercise_has_a_solution_that_ends_in_an_answer(chapter):
     assert source.count("{exercise}") == len(solutions)
     assert len(solutions) in ((4,) if chapter.name == "mystery_run" else (2, 3))
     assert [solution.count("page.answer(") for solution in solutions] == [1] * len(solutions)
+
+
+@each_chapter
+def test_no_figure_is_made_outside_the_books_style(chapter):
+    """`page.subplots` is what shuts a reader's matplotlibrc out."""
+    assert not re.search(r"pyplot|seaborn|\bFigure\(|\.plot\.\w+\(", chapter.path.read_text())

@@ -1,7 +1,5 @@
 """Every chapter that trains takes further settings, and checks them before any cell runs."""
 
-import re
-
 import pytest
 
 from fidelity.errors import UserError
@@ -43,18 +41,3 @@ def test_a_mistake_is_laid_at_its_own_field(given, field, phrase):
 def test_a_tasks_options_are_checked_against_the_task_that_is_chosen():
     given = {"settings": "{task_options: {queues: 2}}", "environment": "allocation_inbound"}
     assert problems(BOOK.chapter("old_policy_pass"), given) == {}
-
-
-@pytest.mark.parametrize(
-    ("given", "share"),
-    [
-        ({}, 0.3),
-        ({"delayed_share": 0.5}, 0.5),
-        ({"delayed_share": 0.5, "contrast_share": 0.1}, 0.1),
-    ],
-)
-def test_the_contrasts_earlier_name_still_sets_it(given, share):
-    chapter = BOOK.chapter("degenerate_gae")
-    (line,) = re.findall(r"^contrast = .*", chapter.path.read_text(), re.MULTILINE)
-    exec(line, names := chapter.parameters.defaults | checked(chapter, given))
-    assert names["contrast"] == share

@@ -13,8 +13,9 @@ from fidelity.algorithms import ewc, her, ppo
 from fidelity.errors import UserError
 from fidelity.policy import imitation, language_policy
 from fidelity.tasks.tickets import TicketWorld
+from fidelity_lab.experiments.whole_runs import NEW_SEEDS, whole_runs
 from fidelity_lab.places import LIBRARY, WORKBENCH, packaged_root
-from fidelity_lab.runs import gather, gathering, run_many, whole_runs
+from fidelity_lab.runs import gather, run_many
 from fidelity_lab.runs.estimates import estimate
 from fidelity_lab.runs.gathering import seeded
 from fidelity_lab.runs.record import filling, probes, staleness
@@ -277,4 +278,4 @@ def test_the_books_record_is_small_and_says_what_made_each_run():
         for run in arm.runs.values():
             assert len(run.record["commit"]) == 40
             assert run.record["processor"] and run.record["packages"]["torch"]
-            assert run.settings.seed not in gathering.NEW_SEEDS
+            assert run.settings.seed not in NEW_SEEDS

@@ -3,7 +3,6 @@ import pytest
 
 from fidelity.errors import UserError
 from fidelity.metrics import Trace
-from fidelity_lab.book.page import thinned
 from fidelity_lab.traces.reconcile import subject
 from fidelity_lab.traces.reconcile.conventions import every_convention
 from fidelity_lab.traces.reconcile.reported import reproduce
@@ -102,9 +101,3 @@ def test_each_trap_is_named_where_it_applies_and_only_there():
     assert "a third visit" not in named(Trace([1] * 8, list("aabbaacc"), origins={"c": "a"}))
     assert named(Trace(REWARDS, LABELS))["a revisit with no origin"] == ["a_revisit"]
     assert "runs on different schedules" in named([healthy, TRACE])
-
-
-def test_thinning_averages_without_crossing_a_shift():
-    thin = thinned(Trace([1, 3, 5, 10, 20, 40], ["a"] * 3 + ["\x1b"] * 3), points=3)
-    assert thin.rewards.tolist() == [2, 5, 10, 30]
-    assert thin.configurations.tolist() == ["a", "a", "\\x1b", "\\x1b"]

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,15 +11,11 @@ from fidelity.errors import UserError
 from fidelity.inputs import validate
 from fidelity.settings import FAMILIES, SWITCHES, Settings
 from fidelity.statistics import Contrast, Judged, Ranking, audit, mean_reward
-from fidelity.statistics.audits import CANNOT_TELL, audited_ranking, every_pair
+from fidelity.statistics.audits import audited_ranking, every_pair
 from fidelity_lab.experiments.families import WIRED
 from fidelity_lab.experiments.run_metrics import METRICS
 from fidelity_lab.runs.gathering import NotRecorded, Request, forecast, gather, only_recorded
-from fidelity_lab.runs.record.index import record_folder
 from fidelity_lab.runs.run import Run
-from fidelity_lab.store.digests import Stamps
-
-__all__ = ["AUDITED", "FOUR", "as_audited"]
 
 Arms = dict[str, dict[str, Any]]
 AUDITED = ("ticket_world", "allocation_outbound", "scheduling_outbound")
@@ -39,8 +34,8 @@ MENDED["ppo_ewc"] |= {"fisher_dropout": "disabled", "parameter_scope": "all"}
 _VERSIONS = {"reported": REPORTED, "mended": MENDED}
 
 
-class Row(NamedTuple):
-    """One comparison. `metric` is its primary one, a key of `METRICS`."""
+class Pairing(NamedTuple):
+    """The two sides of one row of the audit. `metric` is its primary one, a key of `METRICS`."""
 
     label: str
     changed: Sequence[Run]
@@ -53,7 +48,7 @@ class Row(NamedTuple):
 class TaskAudit:
     """One task's comparisons, judged together."""
 
-    rows: dict[str, Row]
+    rows: dict[str, Pairing]
     judged: dict[str, Judged] = field(default_factory=dict)
     tuning: dict[str, dict[float, float]] = field(default_factory=dict)
     """For `default` and each flip, the mean reward on the tuning seeds at each `kl_weight`."""
@@ -127,7 +122,7 @@ def _audit(request: Request, grid: list[float], flips: Arms, margin: float | Non
     # Where tuning changed neither side, the retuned row is the same test again.
     firsts: dict[Any, Any] = {}
     same_as = {name: firsts.setdefault(_sides(x), name) for name, x in contrasts.items()}
-    tests = audit_runs({name: contrasts[name] for name in firsts.values()})
+    tests = audit({name: contrasts[name] for name in firsts.values()})
     judged = {name: tests[first] for name, first in same_as.items()}
     found.judged = {name: judged[name] for name in found.rows}
     found.by_sides = {sides: tests[name] for sides, name in firsts.items()}
@@ -142,32 +137,23 @@ def _sides(contrast: Contrast) -> tuple[Any, ...]:
     return (*sides, contrast.measure)
 
 
-def audit_runs(contrasts: Mapping[Any, Contrast]) -> dict[Any, Judged]:
-    """`audit`, except that runs which end before an update can act show no identity."""
-    judged = audit(contrasts)
-    for name, (_, (run, *_), *_) in contrasts.items():
-        if judged[name].identical and len(run.trace) <= run.settings.rollout_steps:
-            judged[name] = dataclasses.replace(judged[name], verdict=CANNOT_TELL, identical=False)
+def as_audited(contrasts: Mapping[Any, Contrast]) -> dict[Any, Judged]:
+    """Each contrast's verdict: the book's audit's if it has one, so that pages agree."""
+    judged = {name: audit({name: each})[name] for name, each in contrasts.items()}
+    if candidates := [name for name, each in contrasts.items() if _may_be_audited(each)]:
+        with contextlib.suppress(NotRecorded), only_recorded():
+            tested = audit_tasks([AUDITED[0]])[AUDITED[0]].by_sides
+            for name in candidates:
+                changed, reference, measure = sides = _sides(contrasts[name])
+                if found := tested.get(sides) or tested.get((reference, changed, measure)):
+                    judged[name] = dataclasses.replace(found, by_seed=judged[name].by_seed)
     return judged
 
 
-def as_audited(contrast: Contrast) -> Judged:
-    """One contrast's verdict. If the book's audit has it, that verdict, so that pages agree."""
-    alone, task = audit_runs({0: contrast})[0], contrast.reference[0].settings.environment
-    if not contrast.reference[0].recorded or contrast.margin or task != AUDITED[0]:
-        return alone
-    changed, reference, measure = _sides(contrast)
-    tested = _ticket_tests(*Stamps([record_folder()]).marks.values())
-    found = tested.get((changed, reference, measure)) or tested.get((reference, changed, measure))
-    return dataclasses.replace(found, by_seed=alone.by_seed) if found else alone
-
-
-@functools.cache
-def _ticket_tests(record_mark: str | None) -> dict[Any, Judged]:
-    task = AUDITED[0]
-    with contextlib.suppress(NotRecorded), only_recorded():
-        return audit_tasks([task])[task].by_sides
-    return {}
+def _may_be_audited(contrast: Contrast) -> bool:
+    run = contrast.reference[0]
+    usual = contrast.margin is None and contrast.measure in [x.measure for x in METRICS.values()]
+    return usual and run.recorded and run.settings.environment == AUDITED[0]
 
 
 def _shared(
@@ -207,7 +193,7 @@ def _others(whole: bool, revisiting: str) -> Arms:
     return variants
 
 
-def _other_rows(runs: Mapping[str, list[Run]], request: Request) -> dict[str, Row]:
+def _other_rows(runs: Mapping[str, list[Run]], request: Request) -> dict[str, Pairing]:
     rows = {
         "four": _row("all four of ppo", runs["four"], runs["default"]),
         "fisher_dropout": _row("fisher_dropout=reference", runs["fisher_dropout"], runs["ewc"]),
@@ -218,15 +204,15 @@ def _other_rows(runs: Mapping[str, list[Run]], request: Request) -> dict[str, Ro
         scope = gather({"all": EWC | {"parameter_scope": "all"}, "ewc": EWC}, few, **request.shared)
         rows["parameter_scope"] = _row("parameter_scope=all", scope["all"], scope["ewc"])
         sides = runs["replay_seed"], runs["ppo_her reported"]
-        rows["replay_seed"] = Row("another replay_seed", *sides, placebo=True)
+        rows["replay_seed"] = Pairing("another replay_seed", *sides, placebo=True)
         rows["all"] = _row("all six of ppo_ewc", runs["all"], runs["ewc"])
         for name in FAMILIES[1:]:  # plain PPO's is the row `four`
             rows[name] = _row(f"{name}, mended", runs[f"{name} mended"], runs[f"{name} reported"])
     return rows
 
 
-def _row(label: str, changed: Sequence[Run], reference: Sequence[Run]) -> Row:
-    return Row(label, changed, reference, _primary(changed, reference))
+def _row(label: str, changed: Sequence[Run], reference: Sequence[Run]) -> Pairing:
+    return Pairing(label, changed, reference, _primary(changed, reference))
 
 
 def _primary(changed: Sequence[Run], reference: Sequence[Run]) -> str:

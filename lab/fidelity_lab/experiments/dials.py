@@ -4,13 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fidelity.errors import UserError, unknown_name
-from fidelity.statistics import Contrast, Judged
-from fidelity_lab.experiments.audit import audit_runs
+from fidelity.statistics import Contrast, Judged, audit
 from fidelity_lab.experiments.run_metrics import METRICS
 from fidelity_lab.runs.gathering import Request, forecast, gather
 from fidelity_lab.runs.run import Run
-
-__all__ = ["DIALS"]
 
 Values = dict[str, Any]
 SEEDS, STEPS, USUAL_DROPOUT = 8, 60, 0.1
@@ -142,7 +139,7 @@ def turn_dials(
         measure = METRICS[DIALS[name].metric].measure
         for x in wanted[name]:
             contrasts[name, x] = Contrast(runs[f"{x} 0"], runs[f"{x} 1"], measure, margin)
-    judged = audit_runs(contrasts)
+    judged = audit(contrasts)
     return {
         name: [Point(x, *contrasts[name, x][:2], judged[name, x]) for x in wanted[name]]
         for name in DIALS

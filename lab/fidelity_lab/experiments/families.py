@@ -1,4 +1,4 @@
-"""The runs that compare the four families: the book's own, or those of a sweep."""
+"""The four families and their controls, and how a sweep's runs make that comparison."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,17 +9,12 @@ from typing import Any
 from fidelity.errors import UserError
 from fidelity.rewards import STACKS
 from fidelity.settings import EMBEDDED, FAMILIES, Settings
-from fidelity.tasks.registry import DEFAULT_TASK, TASKS
-from fidelity_lab.runs.cached_runs import run_many, run_variants
-from fidelity_lab.runs.gathering import Request, forecast, gather
-from fidelity_lab.runs.run import Run
-from fidelity_lab.runs.sweeps import read_sweep
+from fidelity_lab.runs import Run, read_sweep, run_many
 
 CONTROLS = ("frozen", "oracle")
 WIRED = {"wire_prefix": True, "lcm_warmup": "fit"}
-SEEDS, _SEEDS_ON = 8, {DEFAULT_TASK: 12}
-_POLICIES: dict[str, dict[str, Any]] = {x: {"algorithm": x} for x in (*FAMILIES, *CONTROLS)}
-_POLICIES["ppo_lcm"] |= WIRED
+POLICIES: dict[str, dict[str, Any]] = {x: {"algorithm": x} for x in (*FAMILIES, *CONTROLS)}
+POLICIES["ppo_lcm"] |= WIRED
 
 # The settings that a control has to share with the learners.
 _WORLD = (
@@ -49,42 +44,6 @@ class Comparison:
     @property
     def seeds(self) -> list[int]:
         return [run.settings.seed for run in self.runs[self.families[0]]]
-
-
-def on_the_suite(seeds: int, steps_per_configuration: int) -> Comparison:
-    """The four families and both controls, over the six-configuration schedule."""
-    steps = steps_per_configuration
-    return Comparison(
-        run_variants(_POLICIES, seeds, schedule="suite", steps_per_configuration=steps)
-    )
-
-
-def gather_suite(
-    seeds: int | None, steps_per_configuration: int, stacks: Sequence[str], **settings: Any
-) -> Comparison:
-    """As `on_the_suite`, from the record if it has them. They can be rescored under `stacks`."""
-    shared: dict[str, Any] = {
-        "schedule": "suite",
-        "steps_per_configuration": steps_per_configuration,
-    } | settings
-    keep = [f"reward:{stack}" for stack in stacks]
-    return Comparison(gather(_POLICIES, seeds, recorded=SEEDS, keep=keep, **shared))
-
-
-def on_every_task(
-    seeds: int | None, steps_per_configuration: int, **settings: Any
-) -> dict[str, Comparison]:
-    """The same policies on each built-in task, under its own schedule."""
-    shared: dict[str, Any] = {"steps_per_configuration": steps_per_configuration} | settings
-    requests = {
-        task: Request(_POLICIES, seeds, shared | {"environment": task}, _SEEDS_ON.get(task, SEEDS))
-        for task in TASKS
-    }
-    forecast(list(requests.values()))
-    return {
-        task: Comparison(gather(_POLICIES, seeds, recorded=each.recorded, **each.shared))
-        for task, each in requests.items()
-    }
 
 
 def from_sweep(folder: str | Path) -> Comparison:

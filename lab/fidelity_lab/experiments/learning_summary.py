@@ -1,12 +1,10 @@
 """Does a run learn, suffer at the shift, and learn again?"""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from fidelity.metrics import settled_tail
-from fidelity.settings import Settings
-from fidelity_lab.runs.gathering import gather
 from fidelity_lab.runs.run import Run
 
 AFTER_SHIFT_STEPS = 10
@@ -41,20 +39,6 @@ class Learning(NamedTuple):
     def won_back(self) -> float | None:
         """The share of the drop that was regained, if there was a drop."""
         return (self.before_next_shift - self.after_shift) / self.drop if self.drop > 0 else None
-
-
-def gather_directions(
-    settings: Mapping[str, Settings], seeds: int | None, steps: int, keep: Sequence[str]
-) -> dict[str, dict[str, list[Run]]]:
-    """For each direction's settings, the runs of `PPO`, `Frozen` and `Oracle`, from one source."""
-    labels = ("PPO", "Frozen", "Oracle")
-    variants = {
-        f"{direction} {label}": each.changed() | {"algorithm": label.lower()}
-        for direction, each in settings.items()
-        for label in labels
-    }
-    runs = gather(variants, seeds, recorded=8, keep=keep, steps_per_configuration=steps)
-    return {direction: {x: runs[f"{direction} {x}"] for x in labels} for direction in settings}
 
 
 def learning(runs: Sequence[Run], frozen: Sequence[Run], oracle: Sequence[Run]) -> Learning:

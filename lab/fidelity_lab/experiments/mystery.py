@@ -16,19 +16,6 @@ from fidelity_lab.runs.estimates import announce
 from fidelity_lab.runs.run import UPDATES
 from fidelity_lab.store.digests import digest
 
-__all__ = [
-    "COLUMNS",
-    "SUSPECTS",
-    "diagnose",
-    "fingerprints",
-    "flipped_in",
-    "logs_of",
-    "mystery",
-    "read_log",
-    "secret_switch",
-    "short_run",
-]
-
 SUSPECTS = {name: value for name, (owner, value) in SWITCHES.items() if owner == "ppo"}
 """PPO's four switches, each with the value that is not its default."""
 STEPS_PER_CONFIGURATION = 6  # six updates; a fingerprint needs no learning

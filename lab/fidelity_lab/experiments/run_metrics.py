@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 from fidelity.statistics import Summary, mean_reward, summarise
 from fidelity_lab.runs.run import Run
 
-__all__ = ["METRICS"]
-
 _summaries: weakref.WeakKeyDictionary[Run, Summary] = weakref.WeakKeyDictionary()
 
 

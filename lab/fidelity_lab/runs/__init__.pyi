@@ -4,7 +4,6 @@ from .checkpoint import load_checkpoint as load_checkpoint
 from .checkpoint import save_checkpoint as save_checkpoint
 from .estimates import announce as announce
 from .gathering import gather as gather
-from .gathering import whole_runs as whole_runs
 from .grid import read_grid as read_grid
 from .models import locate as locate
 from .run import Run as Run

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import LogFormatterMathtext, LogLocator, MaxNLocator, NullFormatter
@@ -82,6 +83,15 @@ def _saved(drawn: Figure, name: str, kind: str) -> Attachment:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a label in another script
         media_type, date = _FORMATS[kind]
+        _lay_out(drawn)
         drawn.savefig(buffer, format=kind, facecolor="white", metadata={date: None})
-    drawn.set_layout_engine(None)  # the next format need not work it out again
     return attach(f"{name}.{kind}", media_type, buffer.getvalue())
+
+
+def _lay_out(drawn: Figure) -> None:
+    """Once, for all formats. Left to `savefig`, it would cost a whole extra drawing for each."""
+    if engine := drawn.get_layout_engine():
+        FigureCanvasSVG(drawn)
+        drawn.set_dpi(72)  # as in an SVG
+        engine.execute(drawn)
+        drawn.set_layout_engine(None)

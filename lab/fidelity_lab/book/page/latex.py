@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+import pandas as pd
 from tabulate import LATEX_ESCAPE_RULES
 
 from fidelity_lab.console import printable
@@ -13,16 +14,18 @@ _ESCAPES = str.maketrans(LATEX_ESCAPE_RULES | {"−": "$-$", "×": r"$\times$", 
 def latex_table(
     header: Sequence[str], rows: Sequence[Sequence[str]], sides: Sequence[str], caption: str
 ) -> str:
-    def line(cells: Sequence[str]) -> str:
-        # The braces keep a first cell's [ or * from being read as part of the line before.
-        return "{}" + " & ".join(map(_as_text, cells)) + r" \\"
-
-    lines = [r"\begin{table}", r"\centering", rf"\caption{{{_as_text(caption)}}}"]
-    lines += [rf"\begin{{tabular}}{{{''.join(side[0] for side in sides)}}}", r"\toprule"]
-    lines += [*[line(header), r"\midrule"] * bool(header), *map(line, rows), r"\bottomrule"]
-    return "\n".join([*lines, r"\end{tabular}", r"\end{table}", ""])
+    # pandas' own escapes leave <, > and | as they are, and do not reach the caption.
+    cells = [[_as_text(cell) for cell in row] for row in rows]
+    frame = pd.DataFrame(cells, columns=[*map(_as_text, header)] or None, dtype=object)
+    return frame.to_latex(
+        index=False,
+        header=bool(header),
+        column_format="".join(side[0] for side in sides),
+        caption=_as_text(caption),
+    ).replace("\\begin{table}", "\\begin{table}\n\\centering", 1)
 
 
 def _as_text(text: str) -> str:
     minus = re.sub(r"(?<![\w.-])-(?=\d)", "−", " ".join(printable(text).split()))
-    return minus.translate(_ESCAPES)
+    # The braces keep a row's opening [ or * from being read as part of the line before.
+    return re.sub(r"^(?=[\[*])", "{}", minus.translate(_ESCAPES))

@@ -1,11 +1,11 @@
 """One figure style for the whole book, and the marks that many figures share."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
+import matplotlib.style
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -13,8 +13,6 @@ from matplotlib.ticker import MaxNLocator
 
 from fidelity.metrics import Trace
 from fidelity.statistics.intervals import half_width
-from fidelity_lab.book.page.text import one_line
-from fidelity_lab.runs import Run
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = {
@@ -39,7 +37,7 @@ _ROLES = {
     "switched": "red",
 }
 COLOURS |= {role: COLOURS[colour] for role, colour in _ROLES.items()}
-WIDTH = 7.2
+WIDTH, NARROW = 7.2, 5.4  # inches; the text of a narrow figure can be read on a phone
 MAX_NAMED_SHIFTS = 12
 
 
@@ -47,6 +45,7 @@ MAX_NAMED_SHIFTS = 12
 def _use_style() -> None:
     import seaborn
 
+    matplotlib.style.use("default")  # or a reader's matplotlibrc would show through
     seaborn.set_theme(
         style="ticks",
         palette=list(dict.fromkeys(COLOURS.values())),
@@ -56,6 +55,7 @@ def _use_style() -> None:
             **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 9),
             **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon"), False),
             "axes.titlelocation": "left",
+            "axes.titley": 1.0,  # left to itself, each drawing measures the axes to find the same
             "axes.linewidth": 0.8,
             "lines.linewidth": 1.6,
             "svg.hashsalt": "fidelity",
@@ -114,58 +114,3 @@ def band(axes: Axes, x: Any, by_seed: Any, label: str, colour: str, **line: Any)
     if len(curves) > 1:
         half = half_width(curves)
         axes.fill_between(x, mean - half, mean + half, color=colour, alpha=0.16, linewidth=0)
-
-
-def learning_curves(
-    axes: Axes,
-    groups: Mapping[str, Sequence[Run]],
-    colours: Mapping[str, str] | None = None,
-    smooth: int = 9,
-) -> None:
-    """Each group's reward, averaged over `smooth` steps but never across a shift."""
-    for label, runs in groups.items():
-        trace, algorithm = runs[0].trace, runs[0].settings.algorithm
-        colour = (colours or {}).get(label) or COLOURS.get(algorithm, COLOURS["sky"])
-        style = {"oracle": "--", "frozen": ":"}.get(algorithm, "-")
-        curves = [smoothed(run.trace, smooth) for run in runs]
-        band(axes, trace.steps, curves, label, colour, linestyle=style)
-    mark_shifts(axes, trace)
-    axes.set(xlabel="World step", ylabel="Reward a step", xlim=(0, max(trace.steps[-1], 1)))
-
-
-def reward_and_log(
-    groups: Mapping[str, Sequence[Run]],
-    colours: Mapping[str, str],
-    logged: Callable[[pd.DataFrame], Any],
-    label: str,
-) -> Figure:
-    """Learning curves, above one curve from the update log of each group that has a colour."""
-    figure, (above, below) = subplots(2, height=4.8, sharex=True)
-    learning_curves(above, groups, colours)
-    for name, colour in colours.items():
-        logs = [run.updates for run in groups[name]]
-        band(below, logs[0]["step"], [logged(log) for log in logs], name, colour)
-    mark_shifts(below, next(iter(groups.values()))[0].trace, names=False)
-    above.set(xlabel="")
-    below.set(xlabel="World step", ylabel=label, ylim=(0, None))
-    legend(figure)
-    return figure
-
-
-def thinned(trace: Trace, points: int = 600) -> Trace:
-    """The means of about this many stretches of rows, under labels that are safe to draw.
-
-    No stretch crosses a shift, unless the shifts are too many to draw.
-    """
-    starts = np.arange(0, len(trace), -(-len(trace) // points))
-    if len(trace.occurrences) <= points:
-        starts = np.union1d(starts, [visit.start for visit in trace.occurrences])
-    lengths = np.diff(starts, append=len(trace))
-    labels = [*map(one_line, trace.configurations[starts])]
-    means = np.add.reduceat(trace.rewards, starts) / lengths
-    return Trace(means, labels, trace.steps[starts + lengths // 2])
-
-
-def smoothed(trace: Trace, width: int) -> Any:
-    parts = (pd.Series(trace.rewards[start:stop]) for _, start, stop in trace.occurrences)
-    return np.concatenate([p.rolling(width, center=True, min_periods=1).mean() for p in parts])

@@ -32,11 +32,6 @@ def plain(value: object) -> str:
     return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", printable(str(value)).replace("\n", " "))
 
 
-def one_line(label: str) -> str:
-    """A user's label for a table or a figure: whole, with its control characters spelt out."""
-    return printable(label).replace("\n", "\\n")
-
-
 def count(number: int, noun: str) -> str:
     """A number and its noun: "1 step", "2 steps"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
@@ -45,11 +40,6 @@ def count(number: int, noun: str) -> str:
 def listed(names: Sequence[str], word: str = "and") -> str:
     """Names in a sentence: "a, b and c"."""
     return f" {word} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
-def about_bands(seeds: int) -> str:
-    """The sentence with which a caption says what its bands are."""
-    return f"Bands are 95% intervals over {seeds} seeds." if seeds > 1 else "One seed, so no bands."
 
 
 def about_runs(runs: Sequence[Run], bands: bool = True) -> str:

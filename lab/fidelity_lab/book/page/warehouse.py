@@ -1,7 +1,6 @@
 """What the chapters on allocation and scheduling both show."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,27 +10,16 @@ from fidelity.settings import Settings
 from fidelity.statistics import interval, paired_difference
 from fidelity.tasks import Lockstep
 from fidelity.tasks.warehouse import DAY
-from fidelity_lab.book.page.claims import finding
+from fidelity_lab.book.page.curves import learning_curves
 from fidelity_lab.book.page.figures import figure
-from fidelity_lab.book.page.plots import COLOURS, learning_curves, legend, subplots
+from fidelity_lab.book.page.findings import finding
+from fidelity_lab.book.page.plots import COLOURS, legend, subplots
 from fidelity_lab.book.page.text import about_runs, count, say, signed, table, verbatim
 from fidelity_lab.experiments.learning_summary import Learning, learning
 from fidelity_lab.runs import Run
 
 _NARROW = 4.7  # inches: the narrower a figure is drawn, the larger its text is shown
 _BEFORE, _LAPSE, _AFTER = 12, 24, 24  # steps
-
-
-def both_directions(
-    task: str, dials: Mapping[str, Any], shared: Mapping[str, Any]
-) -> dict[str, Settings]:
-    """The settings of `allocation` or `scheduling`, outbound and inbound, with any dials turned."""
-    directions = {}
-    for direction in ("outbound", "inbound"):
-        usual = Settings(environment=f"{task}_{direction}").replace(**shared)
-        turned = {k: v for k, v in dials.items() if v not in (None, getattr(usual.options, k))}
-        directions[direction] = usual.replace(task_options=usual.task_options | turned)
-    return directions
 
 
 def working_day(settings: Settings, script: str) -> None:
@@ -89,7 +77,7 @@ def lapse(settings: Settings) -> None:
         return pd.DataFrame(facts).groupby("step").mean()
 
     steady, lapsed = play("oracle"), play("random")
-    drawn, panels = _two_panels(height=3.6)
+    drawn, panels = subplots(2, height=3.6, width=_NARROW, sharex=True)
     labels = {"reward": "Reward a step", "backlog": "Backlog"}
     for axes, (column, label) in zip(panels, labels.items(), strict=True):
         axes.plot(steady[column], "--", color=COLOURS["oracle"], label="Oracle")
@@ -150,7 +138,7 @@ def against_controls(runs: Mapping[str, Mapping[str, Sequence[Run]]]) -> None:
 
     `runs` holds each direction's runs, under the labels `PPO`, `Frozen` and `Oracle`.
     """
-    drawn, panels = _two_panels(height=4.8)
+    drawn, panels = subplots(2, height=4.8, width=_NARROW, sharex=True)
     for axes, (direction, groups) in zip(panels, runs.items(), strict=True):
         learning_curves(axes, groups)
         means = np.concatenate([line.get_ydata() for line in axes.lines])
@@ -209,7 +197,3 @@ def _landmarks(ppo: Sequence[Run], frozen: Sequence[Run], oracle: Sequence[Run])
     """With the frozen policy scored on PPO's steps, or late pay would pass for learning."""
     start = learning(frozen, frozen, oracle).before_shift
     return learning(ppo, frozen, oracle)._replace(start=start)
-
-
-def _two_panels(height: float) -> Any:
-    return subplots(2, height=height, width=_NARROW, sharex=True)

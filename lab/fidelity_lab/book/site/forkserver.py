@@ -24,7 +24,7 @@ from fidelity_lab.store.digests import Stamps
 SLOW_IMPORTS = (
     *(
         "fidelity_lab.book.site.in_kernel",
-        "fidelity_lab.book.page.evidence",
+        "fidelity_lab.book.page.warehouse",
         "seaborn",
         "scipy.stats",
     ),

@@ -5,11 +5,12 @@ import shutil
 
 import pytest
 
+from chapter_cells import definitions
 from fidelity.errors import UserError
 from fidelity.settings import Settings
-from fidelity_lab.experiments.replication import read_frozen_runs
 from fidelity_lab.runs import run_many
 
+read_frozen_runs = definitions("published_figures").read_frozen_runs
 STEPS = 5
 LEARNER = {"algorithm": "ppo", "model": "embedded"}
 

@@ -5,14 +5,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from chapter_cells import definitions
 from fidelity.metrics import Trace
 from fidelity.settings import Settings
 from fidelity.statistics import Interval, interval
 from fidelity.tasks import Ceiling
-from fidelity_lab.experiments import published, verdicts
-from fidelity_lab.experiments.replication import DESIGN, Measured
-from fidelity_lab.experiments.verdicts import DOES_NOT, REPRODUCES, UNSETTLED, Check
 
+chapter = definitions("published_figures")
+DOES_NOT, REPRODUCES, UNSETTLED = "does not reproduce", "reproduces", "unsettled"
 LABELS = ("normal", "edi_spike", "wms_drop")
 LENGTH, NEAR_PERFECT = 16, 5
 
@@ -22,7 +22,7 @@ def run(*levels, length=LENGTH, nominal=1.0, **habits):
     parts = [np.atleast_1d(level) for level in levels * (3 // len(levels))]
     rewards = np.concatenate([np.pad(x, (0, length - len(x)), "edge") for x in parts])
     trace = Trace(rewards, np.repeat(LABELS, length))
-    return Measured(
+    return chapter.Measured(
         SimpleNamespace(
             settings=Settings(environment="allocation_outbound"),
             trace=trace,
@@ -63,7 +63,7 @@ def lagging(steps):
     ],
 )
 def test_a_condition_needs_its_whole_interval(low, high, met):
-    check = Check("x", Interval(0.25, low, high, 3), over=0.1, at_most=0.4)
+    check = chapter.Check("x", Interval(0.25, low, high, 3), over=0.1, at_most=0.4)
     assert (check.met, check.asks) == (met, "over 0.1, at most 0.4")
 
 
@@ -87,12 +87,12 @@ def test_the_measures_of_one_run():
     ],
 )
 def test_flat(runs, verdict):
-    assert verdicts.flat(stand_ins(runs), NEAR_PERFECT).verdict == verdict
+    assert chapter.flat(stand_ins(runs), NEAR_PERFECT).verdict == verdict
 
 
 def test_near_perfect_is_the_limit():
     runs = stand_ins([adapting_in(9)] * 2)
-    assert [verdicts.flat(runs, limit).verdict for limit in (8, 9)] == [DOES_NOT, REPRODUCES]
+    assert [chapter.flat(runs, limit).verdict for limit in (8, 9)] == [DOES_NOT, REPRODUCES]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_near_perfect_is_the_limit():
     [(twice(0.8), REPRODUCES), (twice(0.5, 0.5, 1), DOES_NOT), ([run(0.8), run(1)], UNSETTLED)],
 )
 def test_gap(runs, verdict):
-    assert verdicts.gap(stand_ins(runs)).verdict == verdict
+    assert chapter.gap(stand_ins(runs)).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_gap(runs, verdict):
 )
 def test_shape(share, hits, verdict):
     cold = [run(0.5, largest_share=share, hit=hit) for hit in hits]
-    result = verdicts.shape({"frozen": twice(0.5, largest_share=0.5, hit=0.3), "cold": cold})
+    result = chapter.shape({"frozen": twice(0.5, largest_share=0.5, hit=0.3), "cold": cold})
     assert result.verdict == verdict
     assert ("premise" in result.reason) == (share == 0.5)
 
@@ -133,7 +133,7 @@ def test_shape(share, hits, verdict):
     ],
 )
 def test_lag(soon, late, verdict):
-    assert verdicts.lag(soon, late, NEAR_PERFECT).verdict == verdict
+    assert chapter.lag(soon, late, NEAR_PERFECT).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ def test_lag(soon, late, verdict):
     ],
 )
 def test_decay(outbound, inbound, verdict):
-    assert verdicts.decay(stand_ins(outbound), stand_ins(inbound)).verdict == verdict
+    assert chapter.decay(stand_ins(outbound), stand_ins(inbound)).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -162,7 +162,7 @@ def test_decay(outbound, inbound, verdict):
 )
 def test_learning(ppo, frozen, verdict):
     runs = {"task": {"ppo": ppo, "frozen": frozen, "oracle": twice(0.9)}}
-    assert verdicts.learning(runs).verdict == verdict
+    assert chapter.learning(runs).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -177,7 +177,7 @@ def test_learning(ppo, frozen, verdict):
 )
 def test_adaptation(best, verdict):
     runs = families([adapting_in(12)] * 2, best)
-    assert verdicts.adaptation(runs, NEAR_PERFECT).verdict == verdict
+    assert chapter.adaptation(runs, NEAR_PERFECT).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -191,34 +191,34 @@ def test_adaptation(best, verdict):
     ],
 )
 def test_cap(runs, verdict):
-    assert verdicts.cap(families(runs, runs), NEAR_PERFECT).verdict == verdict
+    assert chapter.cap(families(runs, runs), NEAR_PERFECT).verdict == verdict
 
 
 def everywhere(runs):
-    return {task: dict.fromkeys(policies, runs) for task, policies in DESIGN.items()}
+    return {task: dict.fromkeys(policies, runs) for task, policies in chapter.DESIGN.items()}
 
 
 def test_one_seed_settles_nothing():
     runs = everywhere([run(0.9, 0.6, 0.3, largest_share=0.5, hit=0.3)])
-    results = verdicts.judge(runs, NEAR_PERFECT).values()
+    results = chapter.judge(runs, NEAR_PERFECT).values()
     assert [x.verdict for x in results] == [UNSETTLED] * 8
     assert all(x.reason for x in results)
 
 
 def test_a_window_of_one_step_times_nothing():
     runs = everywhere(twice(0.4, length=1, largest_share=0.5, hit=0.3))
-    results = verdicts.judge(runs, near_perfect=1)
+    results = chapter.judge(runs, near_perfect=1)
     assert [name for name, x in results.items() if x.verdict != UNSETTLED] == ["gap"]
 
 
 def test_the_posts_own_numbers_meet_the_thresholds():
-    first, second = models = published.MODELS.values()
+    first, second = models = chapter.MODELS.values()
     for model in models:
         start, *later = model.allocation.allocation_scores
-        assert all(abs(x - start) < verdicts.SMALL for x in later)
-        assert model.allocation.last_gap > verdicts.SMALL
-    assert first.largest_share - second.largest_share > verdicts.SMALL > abs(first.hit - second.hit)
-    assert first.falls["inbound"] > first.falls["outbound"] > verdicts.A_FALL
-    assert min(published.PPO_GAP_CLOSED.values()) > 100 * verdicts.NEARLY_ALL
-    ratio = published.BEST_CONTINUAL_ADAPTATION / published.PPO_ADAPTATION
-    assert Check("ratio", interval([ratio] * 2), *verdicts.ABOUT_HALF).met
+        assert all(abs(x - start) < chapter.SMALL for x in later)
+        assert model.allocation.last_gap > chapter.SMALL
+    assert first.largest_share - second.largest_share > chapter.SMALL > abs(first.hit - second.hit)
+    assert first.falls["inbound"] > first.falls["outbound"] > chapter.A_FALL
+    assert min(chapter.PPO_GAP_CLOSED.values()) > 100 * chapter.NEARLY_ALL
+    ratio = chapter.BEST_CONTINUAL_ADAPTATION / chapter.PPO_ADAPTATION
+    assert chapter.Check("ratio", interval([ratio] * 2), *chapter.ABOUT_HALF).met

@@ -1,17 +1,14 @@
 """The audit's and the dials' designs, on runs whose rewards are made up."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 from fidelity.errors import UserError
 from fidelity.metrics import Trace
-from fidelity.settings import Settings
 from fidelity.statistics import Contrast
 from fidelity_lab.experiments import audit as audit_design
 from fidelity_lab.experiments import dials
-from fidelity_lab.experiments.audit import TUNING_SEEDS, as_audited, audit_runs, audit_tasks
+from fidelity_lab.experiments.audit import TUNING_SEEDS, as_audited, audit_tasks
 from fidelity_lab.experiments.dials import turn_dials
 from fidelity_lab.experiments.run_metrics import METRICS
 from fidelity_lab.runs import estimates
@@ -184,13 +181,7 @@ def test_the_six_metrics_of_a_run_worked_by_hand():
 def test_a_chapter_gets_the_audits_own_verdict_on_a_recorded_flip():
     with only_recorded():
         book = audit_task("ticket_world")
-    assert as_audited(Contrast(*book.rows["ratio"][1:3])) == book.judged["ratio"]
-    assert as_audited(Contrast(*book.rows["replay_seed"][1:3])).counted is False
-
-
-@pytest.mark.parametrize(("steps", "verdict"), [(3, "cannot tell"), (4, "within the margin")])
-def test_equal_runs_are_an_identity_only_if_an_update_could_have_parted_them(steps, verdict):
-    trace = Trace([0.1] * steps, ["a"] * steps)
-    runs = [SimpleNamespace(trace=trace, settings=Settings(seed=seed)) for seed in range(3)]
-    (judged,) = audit_runs({"same": Contrast(runs, runs)}).values()
-    assert (judged.verdict, judged.identical) == (verdict, steps > 3)
+    pairs = {name: Contrast(*book.rows[name][1:3]) for name in ("ratio", "replay_seed")}
+    judged = as_audited(pairs)
+    assert judged["ratio"] == book.judged["ratio"]
+    assert judged["replay_seed"].counted is False
