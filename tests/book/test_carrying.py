@@ -53,4 +53,4 @@ def test_a_tables_text_stays_text_in_latex():
     assert r"{}[\textbackslash{}input\{x\}] & $-$0.5 \\" in lines
     bare = latex_table([], [["* <a|b>", "x" * 200]], ["left", "left"], "")
     assert r"{}* \ensuremath{<}a\textbar{}b\ensuremath{>} & " + "x" * 200 in bare
-    assert "0 & 1" not in bare
+    assert "0 & 1" not in bare and "midrule" not in bare

@@ -1,4 +1,3 @@
-import json
 from types import SimpleNamespace
 
 import pytest
@@ -6,6 +5,8 @@ import pytest
 from fidelity.errors import UserError
 from fidelity.metrics import Trace
 from fidelity.settings import FAMILIES, Settings
+from fidelity_lab.book.chapters import Book, has_tag
+from fidelity_lab.book.page import output
 from fidelity_lab.experiments.families import WIRED, choose, from_sweep
 from fidelity_lab.runs import read_grid, run_many, sweep
 from support import ROOT, fidelity, refused, tiny
@@ -80,19 +81,21 @@ def test_controls_are_absent_once_the_sweeps_schedule_has_changed(tmp_path):
     assert sum("control is absent" in note for note in absent.notes) == 2
 
 
-def test_the_chapter_draws_from_a_sweep(tmp_path):
+def test_the_chapter_draws_from_a_sweep(tmp_path, monkeypatch, capfd):
     grid = [tiny(algorithm=name, seed=seed) for name in ("ppo", "ppo_ewc") for seed in (4, 7)]
-    # Made here first, which saves loading torch in a worker and in the chapter's kernel.
+    # Made here first, which saves loading torch in a worker.
     run_many([*grid, *(tiny(algorithm="frozen", seed=seed) for seed in (4, 7))])
     sweep(grid, tmp_path / "sweep")
-    words = ("run", "baselines", "-p", "sweep", tmp_path / "sweep", "--out", tmp_path / "page")
-    result = fidelity(*words, cwd=ROOT)
-    assert result.returncode == 0, result.stderr
-    assert "algorithm=ppo" not in result.stderr
+    capfd.readouterr()
 
-    cells = json.loads((tmp_path / "page" / "baselines.ipynb").read_bytes())["cells"]
-    outputs = [output for cell in cells for output in cell.get("outputs", [])]
-    text = " ".join("".join(output["data"]["text/plain"]) for output in outputs)
+    shown, names = [], {}
+    monkeypatch.setattr(output, "display", lambda bundle, **_: shown.append(bundle["text/plain"]))
+    for cell in Book(ROOT).chapter("baselines").code_cells:
+        exec(cell.source, names)
+        if has_tag(cell, "parameters"):
+            names["sweep"] = str(tmp_path / "sweep")
+    assert "algorithm=ppo" not in capfd.readouterr().err
+    text = " ".join(shown)
     assert "ppo and ppo_ewc on 2 seeds of the sweep (4, 7)" in text
     assert "18 steps with 2 shifts" in text
     assert "The oracle control was made here" in text

@@ -17,12 +17,14 @@ def latex_table(
     # pandas' own escapes leave <, > and | as they are, and do not reach the caption.
     cells = [[_as_text(cell) for cell in row] for row in rows]
     frame = pd.DataFrame(cells, columns=[*map(_as_text, header)] or None, dtype=object)
-    return frame.to_latex(
+    latex = frame.to_latex(
         index=False,
         header=bool(header),
         column_format="".join(side[0] for side in sides),
         caption=_as_text(caption),
-    ).replace("\\begin{table}", "\\begin{table}\n\\centering", 1)
+    )
+    latex = latex.replace("\\toprule\n\\midrule", "\\toprule")  # with no header between them
+    return latex.replace("\\begin{table}", "\\begin{table}\n\\centering")
 
 
 def _as_text(text: str) -> str:
