@@ -18,7 +18,8 @@ LAYERS = [
 ALLOWED = {
     *("bisect", "collections", "contextlib", "dataclasses", "datetime", "difflib", "enum"),
     *("functools", "importlib", "inspect", "itertools", "json", "math", "operator", "pathlib"),
-    *("random", "re", "statistics", "string", "sys", "threading", "time", "types", "typing", "warnings"),
+    *("random", "re", "statistics", "string", "sys", "threading", "time", "types", "typing"),
+    "warnings",
     *("zlib", "gymnasium", "jinja2", "lazy_loader", "numpy", "pandas", "peft", "pydantic"),
     *("safetensors", "scipy", "tokenizers", "torch", "transformers", "yaml", "fidelity"),
 }

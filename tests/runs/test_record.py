@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from fidelity.errors import UserError, WorkFailed
+from fidelity_lab.experiments.whole_runs import NEW_SEEDS, whole_runs
 from fidelity_lab.places import packaged_record
 from fidelity_lab.runs import gather, run_many
 from fidelity_lab.runs.backends import local
@@ -98,6 +99,12 @@ def test_seeds_take_three_starts_in_turn_and_one_world_has_one_spelling():
     assert seeded({"algorithm": "ppo_her"}, 7).replay_seed == 7
     spelt = seeded({"task_options": {"episode_length": 3, "delayed_share": 0.3}}, 0)
     assert spelt == seeded({"delayed_share": 0.3}, 0)
+
+
+def test_whole_runs_are_trained_on_seeds_that_the_record_lacks(here):
+    fresh = whole_runs(record(SCRIPTS)["teacher"], 2)
+    assert [(run.settings.seed, len(run.outcomes)) for run in fresh] == [(120, 108), (121, 108)]
+    assert whole_runs(fresh, 1) == fresh
 
 
 def test_the_estimate_grows_with_the_work_and_is_not_made_up_for_another_model():
@@ -203,4 +210,4 @@ def test_the_books_record_is_current_and_small_and_says_what_made_each_run():
     for run in (run for name in ours.names() for run in ours.arm(name).values()):
         assert len(run.record["commit"]) == 40
         assert run.record["processor"] and run.record["packages"]["torch"]
-        assert not 120 <= run.settings.seed < 2000  # which chapters train on, as new seeds
+        assert run.settings.seed not in NEW_SEEDS

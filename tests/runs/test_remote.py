@@ -23,8 +23,8 @@ from fidelity.settings import Settings
 from fidelity.tasks.registry import TASKS
 from fidelity.tasks.responses import parse_action
 from fidelity_lab.runs import Run, read_sweep, run_many, sweep, train
-from fidelity_lab.runs.backends.model_api.journal import JOURNAL
 from fidelity_lab.runs.idle_settings import notices
+from fidelity_lab.runs.model_api.journal import JOURNAL
 from fidelity_lab.runs.models import locate
 from support import COMMAND, ROOT, fidelity, refused, wait_until
 

@@ -13,10 +13,10 @@ from fidelity.settings import Settings
 from fidelity_lab.console import report
 from fidelity_lab.runs.backends.executors import Attempt, describe, execute
 from fidelity_lab.runs.backends.local import Processes
-from fidelity_lab.runs.backends.model_api.agent import requests, requests_left
-from fidelity_lab.runs.backends.model_api.chat import Chat
 from fidelity_lab.runs.cached_runs import attempts, repeat_notes
 from fidelity_lab.runs.metrics_table import metrics_table
+from fidelity_lab.runs.model_api.agent import requests, requests_left
+from fidelity_lab.runs.model_api.chat import Chat
 from fidelity_lab.runs.request import RunRequest, request
 from fidelity_lab.runs.run import Run
 from fidelity_lab.store.delivery import check_free, deliver, export_csv, made_here

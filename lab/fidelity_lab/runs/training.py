@@ -13,11 +13,11 @@ from fidelity.settings import MODEL_DEFAULTS, SCRIPTED, Settings
 from fidelity.tasks import Lockstep
 from fidelity.training import Agent, Learner, Script, updates
 from fidelity_lab.console import keeping_notes, progress
-from fidelity_lab.runs.backends.model_api.agent import Remote
-from fidelity_lab.runs.backends.model_api.chat import Chat
-from fidelity_lab.runs.backends.model_api.journal import Journal
 from fidelity_lab.runs.idle_settings import notices
 from fidelity_lab.runs.inputs import uses_replay
+from fidelity_lab.runs.model_api.agent import Remote
+from fidelity_lab.runs.model_api.chat import Chat
+from fidelity_lab.runs.model_api.journal import Journal
 from fidelity_lab.runs.run import RECORD, Run
 from fidelity_lab.runs.run_writer import RunWriter
 from fidelity_lab.store.cache import cache_folder, only_one

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fidelity.errors import UserError
-from fidelity_lab.runs.backends.model_api.chat import Reply
+from fidelity_lab.runs.model_api.chat import Reply
 
 JOURNAL = "answers.jsonl"
 

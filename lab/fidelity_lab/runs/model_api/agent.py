@@ -19,8 +19,8 @@ from fidelity.tasks.lockstep import Transition, schedule_of
 from fidelity.tasks.outcomes import as_row
 from fidelity.tasks.responses import parse_action
 from fidelity_lab.console import report
-from fidelity_lab.runs.backends.model_api.chat import Chat, Reply
-from fidelity_lab.runs.backends.model_api.journal import Journal
+from fidelity_lab.runs.model_api.chat import Chat, Reply
+from fidelity_lab.runs.model_api.journal import Journal
 from fidelity_lab.runs.run_writer import RunWriter
 
 REPLY, REASON = "model_reply", "finish_reason"
