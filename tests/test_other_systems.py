@@ -1,30 +1,33 @@
 """Every command, with the calls that macOS or Windows lacks taken away from all its processes."""
 
 import os
+import re
 import shutil
 
 import pytest
 
+from fidelity_lab.places import LIBRARY, WORKBENCH
 from small_book import Server, SmallBook
 from support import fidelity, wait_until
 
 TAKE_AWAY = """
-import os, signal, socket
+import functools, os, signal, socket
+import psutil, send2trash, platformdirs, tornado.netutil  # which choose by the name of the system
+socket.socketpair = functools.partial(socket.socketpair, socket.AF_UNIX)  # Windows has its own
 for module, names in {
     os: "fork forkpty register_at_fork geteuid getuid getpgid getpgrp killpg setsid setpgid "
     "sched_getaffinity",
-    signal: "SIGKILL SIGHUP SIGUSR1 SIGCHLD SIGALRM",
+    signal: "SIGHUP SIGUSR1 SIGCHLD SIGALRM",
     socket: "AF_UNIX",
 }.items():
-    for name in set(names.split()) - KEEP:
+    for name in names.split():
         vars(module).pop(name, None)
 """
 
 
-def without_posix(folder, keep=()):
-    """Other projects' code chooses by the platform's name, and may need a few calls kept."""
+def without_posix(folder):
     folder.mkdir()
-    (folder / "sitecustomize.py").write_text(f"KEEP = {set(keep) or 'set()'}\n{TAKE_AWAY}")
+    (folder / "sitecustomize.py").write_text(TAKE_AWAY)
     paths = [str(folder), *filter(None, [os.environ.get("PYTHONPATH")])]
     # Windows opens text in a code page unless told otherwise.
     strict = {"PYTHONWARNDEFAULTENCODING": "1", "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0"}
@@ -43,6 +46,13 @@ def bare(tmp_path):
         return result.stdout
 
     return run
+
+
+def test_only_the_forkserver_names_such_a_call():
+    """Some cannot be taken away, since on Linux the kernel and psutil need them."""
+    unix = r"\bos\.(fork|gete?uid|killpg|setsid)\b|signal\.SIG(?!INT|_)|import (fcntl|pwd|resource)"
+    sources = [*LIBRARY.rglob("*.py"), *WORKBENCH.rglob("*.py")]
+    assert [x.name for x in sources if re.search(unix, x.read_text())] == ["forkserver.py"]
 
 
 def test_build_executes_chapters_side_by_side_and_prints_and_run_reruns(bare, tmp_path):
@@ -73,7 +83,7 @@ def test_serve_builds_and_reruns(tmp_path):
     book = SmallBook(tmp_path / "book")
     book.use_cell("print('It is', n)", "n: int = 1")
     (book.root / "random.py").write_text("raise SystemExit('This hid the real one.')")
-    server = Server(book, without_posix(tmp_path / "system") | {"PYTHONSAFEPATH": ""})
+    server = Server(book, without_posix(tmp_path / "system"))
     try:
         wait_until(lambda: "It is 1" in server.ask("/fidelity/chapters/sums.html")[1])
         asked = {"chapter": "sums", "values": {"n": "5"}}

@@ -58,8 +58,8 @@ def test_a_misspelt_substitution_or_id_fails_the_build_and_names_its_page(book, 
 def edition(**changed):
     """One chapter that recorded nothing and drew nothing."""
     chapter = SimpleNamespace(name="sums")
-    nothing = SimpleNamespace(chapter=chapter, changed=changed, outputs=[], records=lambda _: [])
-    return Generated([nothing])
+    nothing = SimpleNamespace(chapter=chapter, outputs=[], records=lambda _: [])
+    return Generated([nothing], varied=bool(changed))
 
 
 @pytest.mark.parametrize("quote", ["finding", "on_each_task", "method"])
@@ -69,7 +69,7 @@ def test_only_other_parameters_excuse_a_finding_that_is_missing(quote):
     assert getattr(edition(offline=True), quote)("gone") == "not measured in this edition"
 
 
-def test_only_its_chapters_other_parameters_excuse_a_figure_that_is_missing():
+def test_only_other_parameters_excuse_a_figure_that_is_missing():
     with pytest.raises(UserError, match="sums draws no figure named 'gone'"):
         edition().figure("sums", "gone")
     with pytest.raises(UserError, match="Did you mean 'sums'"):

@@ -1,12 +1,13 @@
 """A site that was rendered in part is the site that a whole rendering gives."""
 
+import re
 import shutil
 
 import pytest
 
 from fidelity_lab.book.site import rendered_site
 from fidelity_lab.store.cache import cache_folder
-from fidelity_lab.store.digests import folder_digests
+from fidelity_lab.store.digests import files_in
 
 NOTES = "# Notes\n\nSee {doc}`../chapters/sums`, {ref}`product` and {eq}`sum`.\n"
 
@@ -38,7 +39,9 @@ def passes(book, ship, fidelity, monkeypatch):
 
 def test_only_an_edit_that_no_other_page_can_show_is_rendered_alone(book, passes):
     def pages():
-        return {k: v for k, v in folder_digests(book.html).items() if k != "searchindex.js"}
+        """Less the mark that Sphinx puts on an asset's address, once that file is there."""
+        files = (x for x in files_in(book.html) if x.name != "searchindex.js")
+        return {x: re.sub(rb"\?v=\w+", b"", x.read_bytes()) for x in files}
 
     assert passes() == [None]
     assert passes() == []

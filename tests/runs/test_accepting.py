@@ -42,7 +42,7 @@ class Checkout:
         who = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
         for words in (
             ["init"],
-            ["add", "*.py", "*.pyi", "*.yaml", "record"],
+            ["add", ".", ":!*.pyc"],
             ["commit", "-m", "A"],
         ):
             subprocess.run(["git", *who, *words], cwd=root, check=True, capture_output=True)

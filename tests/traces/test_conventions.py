@@ -3,6 +3,7 @@ import pytest
 
 from fidelity.errors import UserError
 from fidelity.metrics import Trace
+from fidelity_lab.traces.reconcile import traces_and_bounds
 from fidelity_lab.traces.reconcile.conventions import every_convention
 from fidelity_lab.traces.reconcile.reported import reproduce
 from fidelity_lab.traces.reconcile.traps import find_traps

@@ -76,7 +76,7 @@ def _before_reading(app: Any, docname: str, source: list[str]) -> None:
     app.fidelity_myst = myst = app.env.myst_config
     in_markdown = str(app.env.doc2path(docname)).endswith(".md")
     if in_markdown and re.search(r"\{\{\s*generated\.", source[0]):  # elsewhere, braces are text
-        generated = (Pending if site.frames else Generated)(site.results)
+        generated = (Pending if site.frames else Generated)(site.results, site.varied)
         app.env.myst_config = myst.copy(
             enable_extensions={*myst.enable_extensions, "substitution"},
             substitutions=myst.substitutions | {"generated": generated},

@@ -23,10 +23,10 @@ def train(
     from fidelity.settings import Settings
     from fidelity_lab import runs
     from fidelity_lab.runs.model_api.chat import NoAnswer
-    from fidelity_lab.runs.run import RECORD
+    from fidelity_lab.runs.run import RUN_JSON
 
     values = given_values(file, pairs)
-    if resume and (out / RECORD).exists():
+    if resume and (out / RUN_JSON).exists():
         values = runs.Run(out).settings.model_dump() | values
     elif resume and not values and not any(out.glob("*")):
         raise UserError(f"There is no run to resume in {out}. To start one, leave out --resume.")
@@ -39,7 +39,7 @@ def train(
         report("Interrupted. Run the same command with --resume to go on.")
         raise typer.Exit(130) from None
     except NoAnswer as error:
-        if (out.expanduser() / RECORD).exists():
+        if (out.expanduser() / RUN_JSON).exists():
             error.args = (f"{error} No answer is lost: add --resume to the command to go on.",)
         raise
     for label, start, stop in run.trace.occurrences:

@@ -9,8 +9,6 @@ from typing import NamedTuple
 from fidelity_lab.ports.checking import check
 from fidelity_lab.store.digests import digest
 
-__all__ = ["departing_in", "mystery_port"]
-
 
 class Planted(NamedTuple):
     """One small edit to the plain port, and the name that `check` gives to its result."""

@@ -19,19 +19,19 @@ STATE, BASE = "resume.safetensors", "resume-policy"
 
 
 class Resumable:
-    def __init__(self, settings: Settings, recorder: RunWriter) -> None:
-        self.settings, self.recorder = settings, recorder
-        self.state_file, self.base = recorder.folder / STATE, recorder.folder / BASE
-        if recorder.earlier is None or not self.state_file.exists():
+    def __init__(self, settings: Settings, writer: RunWriter) -> None:
+        self.settings, self.writer = settings, writer
+        self.state_file, self.base = writer.folder / STATE, writer.folder / BASE
+        if writer.earlier is None or not self.state_file.exists():
             self.forget()
-            recorder.start_over()
+            writer.start_over()
             self.worlds = Lockstep(settings)
             self.learner = Learner(settings, starting_policy(settings))
             return
         state = read_state(self.state_file)
-        self.learner = Learner(settings, self._policy_that_it_had(recorder.earlier.record))
-        self.worlds = recorder.worlds_after(state["steps"])
-        recorder.updates = state["updates"]
+        self.learner = Learner(settings, self._policy_that_it_had(writer.earlier.record))
+        self.worlds = writer.worlds_after(state["steps"])
+        writer.updates = state["updates"]
         self.learner.restore(state["learner"])
 
     def _policy_that_it_had(self, record: dict[str, Any]) -> Policy:
@@ -39,7 +39,7 @@ class Resumable:
         settings, began_on = self.settings, torch.device(record["resolved"]["device"])
         if began_on.type != "cpu" and not torch.get_device_module(began_on).is_available():
             raise UserError(
-                f"The run in {self.recorder.folder} began on {began_on}, whose random numbers "
+                f"The run in {self.writer.folder} began on {began_on}, whose random numbers "
                 "cannot be continued without it. Resume it where there is one, or start a new run."
             )
         settings = settings.replace(device=str(began_on))
@@ -57,9 +57,9 @@ class Resumable:
         """The state goes last, so that the other files always reach its step."""
         if not self.base.is_dir():
             replace_checkpoint(self.learner.policy, self.base)
-        self.recorder.write_tables()
-        self.recorder.write_record()
-        state = {"steps": self.worlds.clock, "updates": self.recorder.updates}
+        self.writer.write_tables()
+        self.writer.write_record()
+        state = {"steps": self.worlds.clock, "updates": self.writer.updates}
         write_state(self.state_file, state | {"learner": self.learner.state()})
 
     def forget(self) -> None:

@@ -24,7 +24,7 @@ from fidelity.tasks.task import Task
 from fidelity_lab.store.digests import file_digest
 
 FORMAT = 2
-RECORD, TRACE, OUTCOMES, UPDATES = "run.json", "trace.csv", "outcomes.parquet", "updates.csv"
+RUN_JSON, TRACE, OUTCOMES, UPDATES = "run.json", "trace.csv", "outcomes.parquet", "updates.csv"
 
 
 class _Phase(BaseModel):
@@ -55,7 +55,7 @@ class Run:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser()
         try:
-            self.record: dict[str, Any] = json.loads((self.folder / RECORD).read_bytes())
+            self.record: dict[str, Any] = json.loads((self.folder / RUN_JSON).read_bytes())
             if self.record["format"] > FORMAT:
                 raise UserError(f"{folder} was written by a newer Fidelity. Upgrade to open it.")
             self.settings = Settings.model_validate(self.record["settings"], context=AS_STORED)
@@ -63,11 +63,11 @@ class Run:
         except UserError:
             raise
         except (FileNotFoundError, NotADirectoryError):
-            raise UserError(f"{folder} is not a run folder: it has no {RECORD}.") from None
+            raise UserError(f"{folder} is not a run folder: it has no {RUN_JSON}.") from None
         except ValidationError as error:
-            raise self._damaged(RECORD, describe_error(error)) from None
+            raise self._damaged(RUN_JSON, describe_error(error)) from None
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise self._damaged(RECORD, f"{type(error).__name__}: {error}") from None
+            raise self._damaged(RUN_JSON, f"{type(error).__name__}: {error}") from None
 
     @functools.cached_property
     def trace(self) -> Trace:
@@ -125,7 +125,7 @@ class Run:
             return {}
         kind = type(next(iter(task.configurations.values())))
         phases = [
-            Phase(**phase | {"configuration": validate(kind, phase["configuration"], RECORD)})
+            Phase(**phase | {"configuration": validate(kind, phase["configuration"], RUN_JSON)})
             for phase in self.record["schedule"]
         ]
         spec = task.reward(reward or self.record["reward"])

@@ -18,7 +18,7 @@ from fidelity.tasks.registry import BARE, TASKS
 from fidelity_lab.console import report
 from fidelity_lab.processes import processor
 from fidelity_lab.runs.inputs import input_digests
-from fidelity_lab.runs.run import FORMAT, OUTCOMES, RECORD, TRACE, UPDATES, Run
+from fidelity_lab.runs.run import FORMAT, OUTCOMES, RUN_JSON, TRACE, UPDATES, Run
 from fidelity_lab.store.digests import file_digest
 from fidelity_lab.store.fingerprints import training_code
 from fidelity_lab.store.writing import write_atomically
@@ -52,11 +52,11 @@ class RunWriter:
         folder = self.folder
         if folder.is_file():
             raise UserError(f"{folder} is a file. Give a new or empty folder.")
-        if not folder.exists() or all(p.name == f".{RECORD}.partial" for p in folder.iterdir()):
+        if not folder.exists() or all(p.name == f".{RUN_JSON}.partial" for p in folder.iterdir()):
             if resume:
                 notify(f"There is no run to resume in {folder}, so a new one starts there.")
             return None
-        if not (folder / RECORD).exists():
+        if not (folder / RUN_JSON).exists():
             raise UserError(f"{folder} is not empty. Give a new or empty folder.")
         if not resume:
             raise UserError(f"{folder} already holds a run. Add --resume, or give another folder.")
@@ -147,7 +147,9 @@ class RunWriter:
     def write_record(self, **changes: Any) -> None:
         self.record |= changes
         self.folder.mkdir(parents=True, exist_ok=True)
-        write_atomically(self.folder / RECORD, (json.dumps(self.record, indent=2) + "\n").encode())
+        write_atomically(
+            self.folder / RUN_JSON, (json.dumps(self.record, indent=2) + "\n").encode()
+        )
 
     def write_tables(self) -> None:
         if not self.rows:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from fidelity.policy import Policy
-from fidelity.policy.imitation import Lessons, Syllabus, lessons, supervised_policy, syllabus
+from fidelity.policy.imitation import supervised_policy, syllabus, trained_dtype
 from fidelity.policy.pretrained import open_model
 from fidelity.settings import Settings
 from fidelity.tasks.registry import TASKS
@@ -30,7 +30,7 @@ def supervised_start(settings: Settings | None = None) -> Policy:
     settings = settings or Settings()
     plan, model = syllabus(settings), Fingerprint(existing([settings.model]))
     base = locate(settings.model)
-    pairs = functools.cache(lambda: _lessons(plan, base["embedded"]))
+    pairs = functools.cache(lambda: plan.lessons(base["embedded"]))
     # Only a built-in task's lessons follow from the library's code. Another's are hashed as given.
     taught = plan.schedule.to_data() if settings.environment in TASKS else pairs()
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -42,10 +42,10 @@ def supervised_start(settings: Settings | None = None) -> Policy:
     key = digest([values, taught, plan.words, base, gpus, training_code()])
 
     def make(folder: Path) -> None:
-        pretrained = None
-        if not base["embedded"]:
-            dtype = settings.dtype if settings.lora_rank else "float32"  # as it will be trained
-            pretrained = open_model(base["name"], base.get("revision"), dtype)
+        name = base.get("name")
+        pretrained = (
+            open_model(name, base.get("revision"), trained_dtype(settings)) if name else None
+        )
         shown = functools.partial(progress, desc="Supervised start")
         policy = supervised_policy(plan, pairs(), pretrained, shown)
         policy.base = base
@@ -54,9 +54,3 @@ def supervised_start(settings: Settings | None = None) -> Policy:
         training_code()  # which refuses if the code was edited meanwhile
 
     return load_checkpoint(cached(f"starts/{key}", make), settings)
-
-
-def _lessons(plan: Syllabus, embedded: bool) -> Lessons:
-    if not embedded and plan.settings.supervised_steps == 0:
-        return []  # a pretrained model used as it ships needs no teacher
-    return lessons(plan.settings, plan.schedule)

@@ -18,7 +18,7 @@ from fidelity_lab.runs.inputs import uses_replay
 from fidelity_lab.runs.model_api.agent import Remote
 from fidelity_lab.runs.model_api.chat import Chat
 from fidelity_lab.runs.model_api.journal import Journal
-from fidelity_lab.runs.run import RECORD, Run
+from fidelity_lab.runs.run import RUN_JSON, Run
 from fidelity_lab.runs.run_writer import RunWriter
 from fidelity_lab.store.cache import cache_folder, only_one
 from fidelity_lab.store.writing import writing_to
@@ -34,67 +34,67 @@ def train(settings: Settings, out: str | Path, resume: bool = False) -> Run:
     """Make one run in the folder `out`, or with `resume` finish the one that is there."""
     folder = Path(out).expanduser()
     with only_one(folder, f"Another command is training in {folder}. Wait for it."):
-        recorder = RunWriter(settings, folder, resume)
-        if recorder.earlier is None or recorder.earlier.status != "finished":
+        writer = RunWriter(settings, folder, resume)
+        if writer.earlier is None or writer.earlier.status != "finished":
             cache = cache_folder()  # whose scratch folders have names that mean nothing to a user
             place = cache if folder.is_relative_to(cache) else folder
-            with writing_to(place), keeping_notes(recorder.record["notices"]):
-                _make(settings, recorder)
+            with writing_to(place), keeping_notes(writer.record["notices"]):
+                _make(settings, writer)
     return Run(folder)
 
 
-def _make(settings: Settings, recorder: RunWriter) -> None:
+def _make(settings: Settings, writer: RunWriter) -> None:
     for notice in notices(settings):
         notify(notice)
     if settings.algorithm in SCRIPTED:
-        recorder.start_over()
-        _follow(Script(settings), Lockstep(settings), recorder)
-        recorder.finish("finished")
+        writer.start_over()
+        _follow(Script(settings), Lockstep(settings), writer)
+        writer.finish("finished")
     elif settings.api_model:
         with contextlib.closing(Chat(settings.api_model)) as chat:
-            _ask(Remote(settings, chat, Journal(recorder.folder)), recorder)
+            _ask(Remote(settings, chat, Journal(writer.folder)), writer)
     else:
-        _learn(settings, recorder)
+        _learn(settings, writer)
 
 
-def _ask(agent: Remote, recorder: RunWriter) -> None:
+def _ask(agent: Remote, writer: RunWriter) -> None:
     journal = agent.journal
-    recorder.record["resolved"] = agent.resolved()
-    worlds = agent.worlds(recorder)
+    writer.record["resolved"] = agent.resolved()
+    worlds = agent.worlds(writer)
     try:
-        _follow(agent, worlds, recorder)
+        _follow(agent, worlds, writer)
     except BaseException as error:
-        if isinstance(error, UserError) and not (journal.path.exists() or recorder.earlier):
+        if isinstance(error, UserError) and not (journal.path.exists() or writer.earlier):
             # Nothing was answered, so the mended command may have the same folder.
-            (recorder.folder / RECORD).unlink(missing_ok=True)
+            (writer.folder / RUN_JSON).unlink(missing_ok=True)
             raise
-        recorder.rows = journal.rows
-        recorder.write_tables()
-        recorder.write_record()
+        writer.rows = journal.rows
+        writer.write_tables()
+        writer.write_record()
         raise
-    recorder.rows = journal.rows  # which hold the replies too
-    recorder.finish("finished")
+    writer.rows = journal.rows  # which hold the replies too
+    writer.finish("finished")
     journal.path.unlink()
 
 
-def _learn(settings: Settings, recorder: RunWriter) -> None:
+def _learn(settings: Settings, writer: RunWriter) -> None:
     from fidelity.policy import seeded_torch
     from fidelity_lab.runs.resuming import Resumable
 
     with seeded_torch(settings.seed, settings.threads):
-        run = Resumable(settings, recorder)
-        recorder.record["resolved"] = _resolved(run.learner)
+        run = Resumable(settings, writer)
+        writer.record["resolved"] = _resolved(run.learner)
         try:
-            _follow(run.learner, run.worlds, recorder, run.save)
+            _follow(run.learner, run.worlds, writer, run.save)
         except Diverged as error:
-            _finish(run, recorder, "diverged")
+            _finish(run, writer, "diverged")
             raise WorkFailed(
                 f"{error} The run stopped at step {run.worlds.clock}, and its folder keeps what it "
                 "had. A lower learning_rate usually helps."
             ) from None
-        if uses_replay(settings) and not any(row["episode_end"] for row in recorder.rows):
+        if uses_replay(settings) and not any(row["episode_end"] for row in writer.rows):
             notify("No episode ever ended, so hindsight replay had no reward to raise.")
-        _finish(run, recorder, "finished")
+        _finish(run, writer, "finished")
         run.forget()
 
 
@@ -106,15 +106,15 @@ def _resolved(learner: Learner) -> dict[str, object]:
 
 
 def _follow(
-    agent: Agent, worlds: Lockstep, recorder: RunWriter, save: Callable[[], None] | None = None
+    agent: Agent, worlds: Lockstep, writer: RunWriter, save: Callable[[], None] | None = None
 ) -> None:
-    recorder.begin(worlds)
+    writer.begin(worlds)
     next_save = time.monotonic() + SAVE_EVERY_SECONDS
     try:
         with progress(total=worlds.schedule.steps, initial=worlds.clock) as bar:
-            for rows, log in updates(agent, worlds, on_step=recorder.add):
+            for rows, log in updates(agent, worlds, on_step=writer.add):
                 if log:
-                    recorder.add_update(log)
+                    writer.add_update(log)
                 mean = np.mean([row.reward for row in rows])
                 bar.set_postfix_str(f"mean reward {mean:.3f}", refresh=False)
                 bar.update(worlds.clock - bar.n)
@@ -126,10 +126,10 @@ def _follow(
         worlds.close()
 
 
-def _finish(run: "Resumable", recorder: RunWriter, status: str) -> None:
+def _finish(run: "Resumable", writer: RunWriter, status: str) -> None:
     from fidelity_lab.runs.checkpoint import replace_checkpoint
 
     learner = run.learner
     memory = () if learner.settings.algorithm == "frozen" else learner.algorithm.memory
-    replace_checkpoint(learner.policy, recorder.folder / "checkpoint", memory)
-    recorder.finish(status)
+    replace_checkpoint(learner.policy, writer.folder / "checkpoint", memory)
+    writer.finish(status)

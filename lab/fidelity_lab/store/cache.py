@@ -125,8 +125,9 @@ def _make_entry(key: str, make: Callable[[Path], object], place: str) -> Path:
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     try:
-        (partial / _BEGUN).write_bytes(str(time.time()).encode())
+        begun = time.time()
         make(partial)
+        (partial / _BEGUN).write_bytes(str(begun).encode())
         (partial / _CONTENTS).write_bytes(json.dumps(folder_digests(partial)).encode())
         _note_use(key, partial, place)
         shutil.rmtree(folder, ignore_errors=True)

@@ -41,10 +41,16 @@ def strings_in(path: Path) -> set[str]:
     return {value for value in constants if isinstance(value, str)}
 
 
-def _nodes(path: Path) -> Iterator[ast.AST]:
-    if path.suffix in PYTHON:
-        with contextlib.suppress(SyntaxError):  # importing it will say so, with the place
-            yield from ast.walk(ast.parse(path.read_bytes()))
+def _nodes(path: Path) -> list[ast.AST]:
+    return _imports_and_constants(path.read_bytes()) if path.suffix in PYTHON else []
+
+
+@functools.lru_cache(1024)
+def _imports_and_constants(source: bytes) -> list[ast.AST]:
+    with contextlib.suppress(SyntaxError):  # importing it will say so, with the place
+        nodes = ast.walk(ast.parse(source))
+        return [x for x in nodes if isinstance(x, ast.Import | ast.ImportFrom | ast.Constant)]
+    return []
 
 
 @functools.lru_cache(1024)

@@ -3,9 +3,9 @@
 import contextlib
 import errno
 import os
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
 
 from fidelity.errors import WorkFailed
 
@@ -36,7 +36,8 @@ def writing_to(folder: str | Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
-    with writing_to(tempfile.gettempdir()), tempfile.TemporaryDirectory() as scratch:
+    # Windows cannot remove a file that a dying process still holds.
+    with writing_to(gettempdir()), TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         yield Path(scratch)
 
 

@@ -40,6 +40,11 @@ class Syllabus(NamedTuple):
         words = self.settings.task.vocabulary or (lambda configuration: ())
         return [text for phase in self.schedule.phases for text in words(phase.configuration)]
 
+    def lessons(self, embedded: bool) -> Lessons:
+        """A pretrained model that is used as it ships needs no teacher."""
+        taught = embedded or self.settings.supervised_steps != 0
+        return lessons(self.settings, self.schedule) if taught else []
+
 
 def syllabus(run: Settings) -> Syllabus:
     """The task's course, and then any configuration of the run's that the course lacks."""
@@ -75,6 +80,11 @@ def lessons(settings: Settings, schedule: Schedule | None = None) -> Lessons:
             prefix = regime_prefix(named, stated)
         pairs.append((prefix + step.observation, step.response))
     return pairs
+
+
+def trained_dtype(settings: Settings) -> str:
+    """A model without adapters is opened as it will be trained."""
+    return settings.dtype if settings.lora_rank else "float32"
 
 
 def supervised_policy(

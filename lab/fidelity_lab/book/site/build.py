@@ -34,7 +34,8 @@ def build(book: Book, edition: Edition, out: Path, course: Course | None = None)
     edition.plan(book)
     check_free(out / "html", ["index.html", "ledger.json"])
     results = edition.execute(book)
-    rendered = RenderedSite(book, Site(results, QUICK_BANNER * edition.quick))
+    varied = bool(edition.given or edition.mode.fresh_since)
+    rendered = RenderedSite(book, Site(results, QUICK_BANNER * edition.quick, varied))
     with scratch_folder() as made, lock(f"delivering {rendered.key}"), in_mode(edition.mode):
         html = rendered.make()
         if course:

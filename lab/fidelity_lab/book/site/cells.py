@@ -21,7 +21,6 @@ def run_cells(
 ) -> list[list[Any]]:
     """Each code cell's outputs."""
     import papermill
-    from nbclient.exceptions import DeadKernelError
 
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     try:
@@ -38,7 +37,7 @@ def run_cells(
         )
     except papermill.PapermillExecutionError as error:
         raise _explain(chapter, error) from None
-    except DeadKernelError:
+    except RuntimeError:  # nbclient's word for it, whether or not the kernel had answered
         raise WorkFailed(f"The kernel of {chapter.name} died. Is memory short?") from None
     cells = [cell for cell in done.cells if not has_tag(cell, "injected-parameters")]
     for cell in cells:  # papermill forgives sys.exit(0), and skips the remaining cells

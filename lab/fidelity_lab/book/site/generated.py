@@ -29,6 +29,8 @@ class Generated:
     """What a page can ask for, as in `{{ generated.tally() }}`. Each method returns MyST."""
 
     results: Sequence[Executed]
+    varied: bool = False
+    """Whether the reader chose its parameters or its runs, so that it may lack a result."""
 
     def tally(self) -> str:
         return tally(self.results)
@@ -70,7 +72,7 @@ class Generated:
         for html in (x.get("data", {}).get("text/html", "") for cell in each.outputs for x in cell):
             if f"name={name}.svg;" in html:
                 return " ".join(FILE_URI.sub(rf"../{each.chapter.docname}/\1", html).split())
-        if not each.changed:
+        if not self.varied:
             raise UserError(f"The chapter {chapter} draws no figure named {name!r}.")
         return "This edition does not draw this figure."
 
@@ -78,9 +80,9 @@ class Generated:
         return {x["id"]: x for each in self.results for x in each.records("finding")}
 
     def _quoted(self, id: str) -> dict[str, Any] | None:
-        """The finding. Only other parameters than the book's own can excuse its absence."""
+        """The finding. A page that quotes one which is gone fails the build."""
         found = self._findings().get(id)
-        if found is None and not any(each.changed for each in self.results):
+        if found is None and not self.varied:
             raise UserError(f"No chapter records a finding with the id {id!r}.")
         return found
 

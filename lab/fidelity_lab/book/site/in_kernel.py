@@ -11,7 +11,7 @@ from fidelity_lab.processes import start_child
 from fidelity_lab.runs.mode import Mode, in_mode
 
 
-class _Kernel(IPKernelApp):
+class ChapterKernel(IPKernelApp):
     """A reader's IPython settings and start-up files could change a page, so none is read."""
 
     def load_config_file(self, *_: Any, **__: Any) -> None:
@@ -27,7 +27,7 @@ def start(parent: int, connection_file: str, mode: dict[str, Any]) -> None:
     profile = f"--ipython-dir={os.path.dirname(connection_file)}"
     words = ["-f", connection_file, profile, "--HistoryManager.hist_file=:memory:"]
     with in_mode(Mode(**mode)):
-        _Kernel.launch_instance([*words, "--IPKernelApp.parent_handle=0"])
+        ChapterKernel.launch_instance([*words, "--IPKernelApp.parent_handle=0"])
 
 
 if __name__ == "__main__":

@@ -63,7 +63,7 @@ def kill(kernel: psutil.Process) -> None:
 
 def manager_class(start: Callable[[str], psutil.Process], scratch: Path) -> type:
     """What papermill needs in order to use the kernel that `start` gives for a connection file."""
-    own = {"connection_file": str(scratch / "kernel.json"), "cache_ports": False}
+    own = {"connection_file": str(scratch / "kernel.json")}
     if hasattr(socket, "AF_UNIX") and len(str(scratch / "socket")) < LONGEST_SOCKET:
         own |= {"transport": "ipc", "ip": str(scratch / "socket")}  # two builds race for no port
 

@@ -38,7 +38,7 @@ class RenderedSite:
 
     def __init__(self, book: Book, site: Site) -> None:
         self.book, self.site = book, site
-        edition = [site.banner, site.frames, [each.changed for each in site.results]]
+        edition = [site.banner, site.varied, site.frames, [each.changed for each in site.results]]
         self.key = f"sites/{digest([str(book.root), edition])}"
         own = {name: book.root / f"{name}.md" for name in book.pages}
         own |= {chapter.docname: chapter.path for chapter in book.chapters}

@@ -36,6 +36,8 @@ class Site:
 
     results: Sequence[Executed]
     banner: str = ""
+    varied: bool = False
+    """Whether the reader chose its parameters, or had its runs trained afresh."""
     single_page: bool = False
     frames: bool = False
     """Whether its chapters have gaps in place of their outputs."""

@@ -19,7 +19,7 @@ from fidelity_lab.processes import ONE_THREAD, start_child
 from fidelity_lab.runs.inputs import input_digests, input_paths, own_classes, own_code, task_files
 from fidelity_lab.runs.own_code import class_source, named_in
 from fidelity_lab.runs.request import RunRequest
-from fidelity_lab.runs.run import RECORD, Run
+from fidelity_lab.runs.run import RUN_JSON, Run
 from fidelity_lab.runs.training import train
 from fidelity_lab.store.digests import digest, files_in
 from fidelity_lab.store.fingerprints import run_code
@@ -117,7 +117,7 @@ def _restore_paths(folder: Path, settings: Settings) -> None:
     """Make the run name the client's files, not the worker's copies."""
     record = Run(folder).record | {"settings": settings.model_dump()}
     record["inputs"] = input_digests(settings)
-    (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+    (folder / RUN_JSON).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
     described = folder / "checkpoint" / "policy.json"
     if described.exists() and "model" in input_paths(settings):
         policy = json.loads(described.read_bytes())

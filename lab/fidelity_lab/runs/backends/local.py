@@ -13,7 +13,7 @@ from fidelity_lab.processes import pool
 from fidelity_lab.runs.inputs import own_code
 from fidelity_lab.runs.mode import default_jobs
 from fidelity_lab.runs.request import RunRequest
-from fidelity_lab.runs.run import RECORD
+from fidelity_lab.runs.run import RUN_JSON
 from fidelity_lab.runs.training import train
 from fidelity_lab.store.cache import cached
 from fidelity_lab.store.digests import digest
@@ -75,7 +75,7 @@ def _make_quietly(request: RunRequest, folder: Path | None) -> Path:
             return make_in_cache(request)
         request.check()  # only before: a later change must not cost the answers already paid for
         with _failing_plainly():
-            train(request.settings, folder, resume=(folder / RECORD).exists())
+            train(request.settings, folder, resume=(folder / RUN_JSON).exists())
         return folder
 
 

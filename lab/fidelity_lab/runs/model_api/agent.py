@@ -53,18 +53,18 @@ class Remote:
         shown = instructions(self.settings)
         return {"instructions": shown, "history_steps": HISTORY_STEPS} | self.options
 
-    def worlds(self, recorder: RunWriter) -> Lockstep:
+    def worlds(self, writer: RunWriter) -> Lockstep:
         """The worlds after the journal's steps. Says how many requests they have yet to need."""
         settings, journal = self.settings, self.journal
         if journal.steps:
-            worlds = recorder.worlds_after(journal.steps, pd.DataFrame(journal.rows))
+            worlds = writer.worlds_after(journal.steps, pd.DataFrame(journal.rows))
         else:
             worlds = Lockstep(settings)
         total = worlds.schedule.steps * settings.copies
         answered = sum(seen in journal.waiting for seen in enumerate(worlds.observations))
         left = total - len(journal.rows) - answered
         to = f"to {self.chat.name} at {self.chat.host}"
-        if recorder.earlier is None:
+        if writer.earlier is None:
             report(f"This run will make {requests(total)} {to}, one for each step of each copy.")
         else:
             report(f"This run has {requests(left)} left, of {total:,}, {to}.")

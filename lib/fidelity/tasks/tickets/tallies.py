@@ -9,8 +9,6 @@ import pandas as pd
 from fidelity.tasks.responses import parse_action
 from fidelity.tasks.tickets.configurations import CONFIGURATIONS
 
-__all__ = ["REMEDY_TALLIES"]
-
 Tally = Callable[[pd.DataFrame], Any]
 
 
