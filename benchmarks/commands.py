@@ -1,6 +1,7 @@
 """Time and peak memory of the commands, in a copy of the book with an empty cache.
 
-Name some to run only those: `commands.py help run train quick book`.
+Name some to run only those: `commands.py run quick book tests`. Each time is also given as a
+multiple of one default `fidelity train`, which is always measured, since machines' speeds vary.
 """
 
 import os
@@ -23,13 +24,12 @@ def memory(process: psutil.Process) -> int:
         return 0
 
 
-def measure(label: str, words: str, book: Path, cache: str) -> None:
-    environment = os.environ | {"FIDELITY_CACHE": str(book.parent / f"cache-{cache}")}
+def measure(words: list[str], folder: Path, cache: Path) -> tuple[float, str]:
+    """The seconds that a command takes, and what else to say of it."""
+    environment = os.environ | {"FIDELITY_CACHE": str(cache)}
     with tempfile.TemporaryFile("w+") as output:
         started, peak = time.perf_counter(), 0
-        command = psutil.Popen(
-            [*FIDELITY, *words.split()], cwd=book, env=environment, stdout=output
-        )
+        command = psutil.Popen(words, cwd=folder, env=environment, stdout=output)
         while True:
             try:
                 status = command.wait(2)
@@ -40,37 +40,47 @@ def measure(label: str, words: str, book: Path, cache: str) -> None:
         output.seek(0)
         executed = [line.strip() for line in output if line.startswith("Chapters")]
     if status:
-        sys.exit(f"{label} failed.")
-    print(f"{label}: {seconds:.2f} s, {peak / 1e9:.2f} GB.", *executed, flush=True)
+        sys.exit(f"{' '.join(words)} failed.")
+    return seconds, " ".join([f"{peak / 1e9:.2f} GB.", *executed])
 
 
 def main() -> None:
-    chosen = sys.argv[1:] or ["help", "run", "train", "quick", "book"]
+    chosen = sys.argv[1:] or ["run", "quick", "book", "tests"]
     with tempfile.TemporaryDirectory() as scratch:
         book = Path(scratch, "book")
         subprocess.run([*FIDELITY, "init", book], check=True, capture_output=True)
-        if "help" in chosen:
-            measure("--help", "--help", book, "run")
+
+        def fidelity(words: str, cache: str) -> tuple[float, str]:
+            return measure([*FIDELITY, *words.split()], book, Path(scratch, cache))
+
+        with_start, training = (fidelity(f"train --out runs/{x}", "train") for x in "ab")
+
+        def show(label: str, measured: tuple[float, str]) -> None:
+            seconds, more = measured
+            print(
+                f"{label}: {seconds:.1f} s, {seconds / training[0]:.2f} trains,", more, flush=True
+            )
+
+        show("train, making the supervised start", with_start)
+        show("train", training)
         if "run" in chosen:
             for chapter in (
                 *("ticket_world", "six_metrics", "final_20_percent", "anchors"),
                 *("carrying_numbers_over", "reward_stacks", "ceiling_correction"),
             ):
-                measure(f"run {chapter}", f"run {chapter}", book, "run")
-            for length in (7, 8):
-                again = f"run final_20_percent -p length {length}"
-                measure(again, again, book, "run")
-        if "train" in chosen:
-            measure("train, making the supervised start", "train --out first", book, "train")
-            measure("train", "train --out second", book, "train")
+                show(f"run {chapter}", fidelity(f"run {chapter}", "run"))
+            for again in (f"run final_20_percent -p length {length}" for length in (7, 8)):
+                show(again, fidelity(again, "run"))
         if "quick" in chosen:
-            measure("build --quick", "build --quick", book, "quick")
+            show("build --quick", fidelity("build --quick", "quick"))
         if "book" in chosen:
-            measure("build", "build", book, "book")
-            measure("build, nothing changed", "build", book, "book")
-            with (book / "chapters" / "first_run.py").open("a") as chapter_file:
+            show("build", fidelity("build", "built"))
+            show("build, nothing changed", fidelity("build", "built"))
+            with (book / "chapters" / "first_run.py").open("a", encoding="utf-8") as chapter_file:
                 chapter_file.write("\n# %% [markdown]\n# One more sentence.\n")
-            measure("build, prose edited", "build", book, "book")
+            show("build, prose edited", fidelity("build", "built"))
+        if "tests" in chosen:
+            show("make test", measure(["make", "test"], Path(__file__).parents[1], Path(scratch)))
 
 
 if __name__ == "__main__":

@@ -165,18 +165,22 @@ def dial_finding(name: str, subject: str, dial: str) -> None:
 
 def dial_rule(name: str, dial: str, sign: int, where: Callable[[float], bool], advice: str) -> None:
     """End a curve in its advice, if the effect that it expects shows up where it expects it."""
-    points, what = curves[name], METRICS[DIALS[name].metric].name
+    points = curves[name]
     shown = [x for x in points if x.judged.verdict in (BEYOND, NOT_ZERO)]
     expected = [x for x in shown if where(x.value) and sign * x.judged.difference.mean > 0]
     others = [x for x in shown if x.value not in [each.value for each in expected]]
 
     def seen(these: list[Point]) -> str:
-        places = {f"{x.value:g} ({x.judged.difference.mean:+.3f})": x.judged for x in these}
-        return by_verdict(DIALS[name].flip, what, places, f"With {dial} at")
+        said: list[str] = []
+        for verdict, words in [(BEYOND, "passed the margin"), (NOT_ZERO, "was of unsettled size")]:
+            its = [x for x in these if x.judged.verdict == verdict]
+            figures = [f"{x.value:g} ({x.judged.difference.mean:+.3f})" for x in its]
+            said += [f"{words} {'at' if said else f'with {dial} at'} {listed(figures)}"] * bool(its)
+        return ", and ".join(said)
 
     span = f"with {dial} from {points[0].value:g} to {points[-1].value:g}"
     if expected:
-        said = f"{advice} {seen(expected)}"
+        said = f"{advice} The effect {seen(expected)}."
     elif all(x.judged.verdict == WITHIN for x in points):
         said = f"We found no effect as large as the margin, {span}."
     else:
@@ -186,7 +190,7 @@ def dial_rule(name: str, dial: str, sign: int, where: Callable[[float], bool], a
             x.judged.verdict == CANNOT_TELL for x in points
         )
     if others:
-        said += f" We did not predict what follows. {seen(others)}"
+        said += f" A change that we did not predict {seen(others)}."
     page.finding(f"rule-{name}", f"**Rule.** {said}", brief=said.replace("`", ""))
 
 

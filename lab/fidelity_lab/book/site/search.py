@@ -2,20 +2,37 @@
 
 import json
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from bs4 import BeautifulSoup, SoupStrainer
+from bs4 import BeautifulSoup, SoupStrainer, Tag
+from bs4.element import NavigableString
 
 SCRIPT = "fidelity-search.js"
-_NOT_PROSE = "pre, script, style, summary, div.math, .headerlink, .fidelity-download, .solution"
+_NOT_PROSE = {"pre", "script", "style", "summary"}
+_NOT_PROSE_CLASSES = {
+    *("headerlink", "solution"),
+    *("fidelity-download", "fidelity-rerun", "fidelity-uses"),
+}
 
 
 def prose_of(body: str) -> str:
     page = BeautifulSoup(body, "html.parser", parse_only=SoupStrainer("section"))
-    for part in page.select(f"{_NOT_PROSE}, .fidelity-rerun, .fidelity-uses"):
-        part.extract()
-    return " ".join(page.get_text().replace("\\(", "").replace("\\)", "").split())
+    return " ".join("".join(_prose(page)).replace("\\(", "").replace("\\)", "").split())
+
+
+def _prose(element: Tag) -> Iterator[str]:
+    """A CSS selector would try every token of every listing, which is a third of a rendering."""
+    for child in element.children:
+        if type(child) is NavigableString:
+            yield child
+        elif isinstance(child, Tag):
+            classes = child.get_attribute_list("class")
+            equation = child.name == "div" and "math" in classes
+            if not (
+                child.name in _NOT_PROSE or _NOT_PROSE_CLASSES.intersection(classes) or equation
+            ):
+                yield from _prose(child)
 
 
 def homes_of_terms(page: str, body: str) -> dict[str, list[str]]:
