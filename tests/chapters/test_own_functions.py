@@ -26,14 +26,12 @@ def test_thinning_averages_without_crossing_a_shift():
     [
         (
             [2, 2.0002],
-            "Mend it. With the delay at 1 (+2.000), real GAE raises the mean reward by more than "
-            "the margin.",
+            "Mend it. The effect passed the margin with the delay at 1 (+2.000).",
         ),
         (
             [-2, -2.0002],
-            "We found no rise where we expected one, with the delay from 0 to 1. We did not "
-            "predict what follows. With the delay at 1 (-2.000), real GAE lowers the mean reward "
-            "by more than the margin.",
+            "We found no rise where we expected one, with the delay from 0 to 1. A change that we "
+            "did not predict passed the margin with the delay at 1 (-2.000).",
         ),
         ([0, 0.001], "We found no effect as large as the margin, with the delay from 0 to 1."),
         (

@@ -1,7 +1,6 @@
 """Every chapter that trains takes further settings, and checks them before any cell runs."""
 
 import pytest
-from fidelity_lab.book.inputs import declared
 
 from fidelity.errors import UserError
 from fidelity_lab.book.chapters import find_book
@@ -17,7 +16,7 @@ def test_settings_are_parsed_and_those_that_a_chapter_varies_are_refused(chapter
     assert checked(chapter, {"settings": "{learning_rate: 1e-4}"}) == {
         "settings": {"learning_rate": 0.0001}
     }
-    for name in ["seed", *declared(chapter, "VARIED", "[]")]:
+    for name in ["seed", *chapter.declared("VARIED", "[]")]:
         with pytest.raises(UserError, match=f"sets {name} itself"):
             checked(chapter, {"settings": {name: 1}})
 

@@ -1,5 +1,7 @@
 """The audit's and the dials' designs, on runs whose rewards are made up."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -11,9 +13,8 @@ from fidelity_lab.experiments import dials
 from fidelity_lab.experiments.audit import TUNING_SEEDS, as_audited, audit_tasks
 from fidelity_lab.experiments.dials import turn_dials
 from fidelity_lab.experiments.run_metrics import METRICS
-from fidelity_lab.runs import estimates
 from fidelity_lab.runs.gathering import only_recorded, seeded
-from fidelity_lab.runs.record.index import FRESH
+from fidelity_lab.runs.mode import Mode, in_mode
 
 
 class MadeUp:
@@ -51,10 +52,9 @@ def asked(monkeypatch):
 
     for module in (audit_design, dials):
         monkeypatch.setattr(module, "gather", gather)
-    monkeypatch.setattr(estimates, "lookup", lambda entry: None)
     monkeypatch.setattr(audit_design, "_tuned_in_the_record", lambda *given: False)
-    monkeypatch.setenv(FRESH, "1")
-    return calls
+    with in_mode(Mode(fresh_since=time.time())):
+        yield calls
 
 
 def test_each_side_is_retuned_on_one_grid_and_other_seeds(asked):

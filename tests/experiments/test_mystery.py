@@ -7,6 +7,7 @@ from fidelity.errors import UserError
 from fidelity_lab.experiments import mystery
 from fidelity_lab.experiments.mystery import SUSPECTS, diagnose, logs_of, read_log, short_run
 from fidelity_lab.runs import run_many
+from fidelity_lab.runs.request import RunRequest
 
 DEFAULT_LINE = {
     "mean_reward": 0.2,
@@ -75,14 +76,12 @@ def test_seeds_choose_the_four_switches_about_evenly():
 
 
 def test_making_the_logs_says_nothing_that_names_a_switch(capfd, monkeypatch):
-    from fidelity_lab.runs import cached_runs as many
-
-    monkeypatch.setattr(many, "lookup", lambda key: None)  # as if neither had been made
+    monkeypatch.setattr(RunRequest, "in_cache", lambda self: None)  # as if neither had been made
     pair = short_run(0), short_run(0, ["gae"])
     run_many(pair)
     assert "gae=episodic" in capfd.readouterr().err
     assert len(logs_of(*pair)) == 2
-    assert tuple(capfd.readouterr()) == ("", "")
+    assert tuple(capfd.readouterr()) == ("", "Training 2 runs: under a minute.\n")
 
 
 @pytest.mark.parametrize(

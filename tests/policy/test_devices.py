@@ -4,11 +4,12 @@ import pytest
 import torch
 
 from fidelity.errors import UserError
+from fidelity.policy import imitation
 from fidelity.policy.loading import choose_device, seeded_torch
 from fidelity.settings import Settings
 from fidelity.tasks import Lockstep
 from fidelity.training import Learner, updates
-from fidelity_lab.runs import load_checkpoint, save_checkpoint, starts, supervised_start, train
+from fidelity_lab.runs import load_checkpoint, save_checkpoint, supervised_start, train
 from policy.simulated import Simulated
 from policy.tiny_models import adapted_policy, generator
 from support import tiny
@@ -46,7 +47,7 @@ def test_the_embedded_model_stays_on_the_cpu_from_its_start_to_its_checkpoint(
     monkeypatch, tmp_path
 ):
     monkeypatch.setenv("FIDELITY_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(starts, "lessons", lambda *_: [("ticket", "close")])
+    monkeypatch.setattr(imitation, "lessons", lambda *_: [("ticket", "close")])
     with_gpus(monkeypatch, 1)
     run = train(tiny(supervised_steps=1, steps_per_configuration=1), tmp_path / "run")
     assert run.record["resolved"]["device"] == "cpu"

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from fidelity.errors import UserError, WorkFailed
+from fidelity.policy import imitation
 from fidelity.policy.imitation import lessons
 from fidelity.policy.prompt import INSTRUCTION
 from fidelity.settings import Settings
@@ -11,7 +12,7 @@ from fidelity.tasks import format_response, parse_action
 from fidelity.tasks.lockstep import demonstrations
 from fidelity.tasks.tickets.runbook import ACTIONS
 from fidelity.training import collect
-from fidelity_lab.runs import load_checkpoint, starts, supervised_start, train
+from fidelity_lab.runs import load_checkpoint, supervised_start, train
 from policy.tiny_models import CHAT, ONE_UPDATE, generator, saved
 
 TICKET = "stage=remedy failure=rate_limit priority=low backlog=low"
@@ -23,7 +24,7 @@ def few_lessons(monkeypatch, tmp_path):
     """A short course from the teacher, in a cache where no real start can meet it."""
     monkeypatch.setenv("FIDELITY_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(
-        starts, "lessons", lambda s, _: lessons(s.replace(copies=2, steps_per_configuration=6))
+        imitation, "lessons", lambda s, _: lessons(s.replace(copies=2, steps_per_configuration=6))
     )
 
 

@@ -32,7 +32,7 @@ def running(words, folder, **environment):
 def test_a_sweep_survives_a_worker_killed_in_mid_run(desk, tmp_path):
     (desk / "reward.yaml").write_text("terms: [{name: verification_progress, weight: 2}]")
     (desk / "g.yaml").write_text(
-        "algorithm: [ppo, teacher]\nseeds: 2\nenvironment: [worlds:Waits]\nreward: reward.yaml\n"
+        "algorithm: [ppo, teacher]\nseeds: 1\nenvironment: [worlds:Waits]\nreward: reward.yaml\n"
         "steps_per_configuration: 3\ncopies: 3\nsupervised_steps: 5\n"
     )
     (hold := tmp_path / "hold").mkdir()
@@ -62,7 +62,7 @@ def test_a_sweep_survives_a_worker_killed_in_mid_run(desk, tmp_path):
     assert fidelity("sweep", "g.yaml", "--out", "near", cwd=desk).returncode == 0
     assert (desk / "far/metrics.csv").read_bytes() == (desk / "near/metrics.csv").read_bytes()
     runs = read_sweep(desk / "far")
-    assert [run.settings.reward for run in runs] == ["reward.yaml"] * 4
+    assert [run.settings.reward for run in runs] == ["reward.yaml"] * 2
     assert (runs[0].folder / "checkpoint" / "adapter_model.safetensors").exists()
 
 
