@@ -29,18 +29,12 @@ RERUNS = {
 READING_SECONDS = 3  # between opening a page and clicking
 
 
-def wait_until_idle(server: psutil.Process) -> None:
-    def used() -> float:
-        return sum(sum(x.cpu_times()[:4]) for x in [server, *server.children(recursive=True)])
-
-    busy = True
-    while busy:
-        try:
-            before = used()
-            time.sleep(3)
-            busy = abs(used() - before) > 0.3
-        except psutil.NoSuchProcess:
-            continue
+def wait_until_built(server: psutil.Popen) -> None:
+    for line in server.stderr:
+        if line.startswith("Every page is ready."):
+            return
+        if line.startswith("The book is not whole."):
+            sys.exit(line)
 
 
 def click_to_page(tab: Page, address: str, name: str, value: str) -> float:
@@ -65,12 +59,13 @@ def main() -> None:
             cwd=book,
             env=environment,
             stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
         )
         try:
             address = re.search(r"http\S+", server.stdout.readline())[0]
             print(f"The address: {time.perf_counter() - started:.1f} s.", flush=True)
-            wait_until_idle(server)
+            wait_until_built(server)
             print(f"The whole book: {time.perf_counter() - started:.0f} s.", flush=True)
             tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
             tab.goto(address)

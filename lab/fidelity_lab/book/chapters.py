@@ -19,6 +19,8 @@ from fidelity_lab.places import book_root
 from fidelity_lab.store.digests import digest
 
 BOOK_FILES = ("_config.yml", "_toc.yml", "book", "chapters", "editions")
+DOC_LINK = re.compile(r"\{doc\}`([^`<]+)`")
+"""A link that shows the title of the page that it names."""
 
 
 def has_tag(cell: NotebookNode, tag: str) -> bool:

@@ -112,7 +112,7 @@ def _prepare_search(app: Any, page: str, template: str, context: dict[str, Any],
         elif tree:
             site.learnt.texts[page] = search.prose_of(context["body"])
             if "glossary" in page:
-                site.learnt.homes = search.homes_of_terms(page, context["body"])
+                site.learnt.homes |= search.homes_of_terms(page, context["body"])
 
 
 def _drop_thebe(app: Any, page: str, template: str, context: dict[str, Any], tree: Any) -> None:

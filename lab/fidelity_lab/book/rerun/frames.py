@@ -12,7 +12,7 @@ from typing import Self
 from bs4 import BeautifulSoup, Tag
 from bs4.element import PreformattedString as Verbatim
 
-from fidelity_lab.book.chapters import Book, Chapter
+from fidelity_lab.book.chapters import DOC_LINK, Book, Chapter
 from fidelity_lab.book.site.executed import Executed
 from fidelity_lab.book.site.rendering import Site, render
 from fidelity_lab.store.cache import cached
@@ -92,5 +92,6 @@ def lone_frame(book: Book, chapter: Chapter) -> Path:
             render(source, with_gaps([chapter], single_page=True), entry)
 
     cells = [cell.source for cell in chapter.notebook.cells]
-    key = digest([chapter.name, cells, *map(contents, (chapter.path, config, static)), all_code()])
+    titles = [chapter.title_of(link) for link in DOC_LINK.findall("\n".join(cells))]
+    key = digest([chapter.name, cells, titles, contents(config), contents(static), all_code()])
     return cached(f"sites/{key}", make, digest(str(chapter.path))) / "html"

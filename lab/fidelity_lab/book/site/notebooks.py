@@ -7,7 +7,7 @@ import re
 import nbformat
 from nbformat import NotebookNode
 
-from fidelity_lab.book.chapters import Chapter, has_tag
+from fidelity_lab.book.chapters import DOC_LINK, Chapter, has_tag
 from fidelity_lab.book.site.executed import Executed, output_records
 
 _DIRECTIVE = re.compile(r"^(`{3,})\{([\w-]+)\} *(.*)\n((?:.*\n)*?)\1$", re.MULTILINE)
@@ -93,7 +93,7 @@ def _finish(notebook: NotebookNode, chapter: Chapter) -> str:
 
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
-            cell.source = plain_markdown(re.sub(r"\{doc\}`([^`<]+)`", titled, cell.source))
+            cell.source = plain_markdown(DOC_LINK.sub(titled, cell.source))
     notebook.cells = [cell for cell in notebook.cells if cell.source.strip()]
     for index, cell in enumerate(notebook.cells):
         cell.id = f"cell-{index}"

@@ -2,6 +2,7 @@
 
 import dataclasses
 import fnmatch
+import os
 import shutil
 import time
 from collections.abc import Iterable, Iterator
@@ -66,15 +67,17 @@ class RenderedSite:
 
     def _render(self, folder: Path) -> None:
         report("Rendering")
+        began = time.time()
         learnt = self._edited_pages(folder)
         if learnt is None:
             for part in ("html", "doctrees"):
                 shutil.rmtree(folder / part, ignore_errors=True)
             render(self.book.root, self.site, folder)
             learnt = self.site.learnt
-        stamp = _Stamp(
-            shared=self._shared, pages=self._pages, included=_included(learnt), learnt=learnt
-        )
+        # Which files the pages include is known only now, so one may have been edited meanwhile.
+        edited = any(began < os.path.getmtime(x) < time.time() for x in learnt.included)
+        included = "" if edited else _included(learnt)
+        stamp = _Stamp(shared=self._shared, pages=self._pages, included=included, learnt=learnt)
         (folder / _STAMP).write_bytes(stamp.model_dump_json().encode())
 
     def _edited_pages(self, folder: Path) -> PageFacts | None:
