@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pyarrow.fs import LocalFileSystem
 from pydantic import BaseModel, ValidationError
 
 from fidelity.errors import UserError
@@ -85,7 +86,8 @@ class Run:
         path = self.folder / OUTCOMES
         try:
             if self.record.get("digests", {}).get(OUTCOMES) in (None, file_digest(path)):
-                return pd.read_parquet(path)
+                # Arrow's own file, since its threads may hold a Python one past exit, and abort.
+                return pd.read_parquet(str(path.absolute()), filesystem=LocalFileSystem())
         except (OSError, ValueError) as error:
             raise UserError(f"Cannot read {path} of this {self.status} run: {error}") from None
         raise self._damaged(OUTCOMES, "its contents are not those that the run wrote")

@@ -129,7 +129,8 @@ Arm = dict[int, RecordedRun]
 
 @functools.lru_cache(256)
 def decode(content: bytes) -> Arm:
-    table = pq.ParquetFile(io.BytesIO(content), page_checksum_verification=True)
+    # On no thread of Arrow's: one that still holds a Python file at exit aborts the process.
+    table = pq.ParquetFile(io.BytesIO(content), pre_buffer=False)
     return {row["seed"]: RecordedRun(row) for row in table.read(use_threads=False).to_pylist()}
 
 

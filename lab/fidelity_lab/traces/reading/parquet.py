@@ -30,8 +30,10 @@ def read_parquet(raw: bytes, source: str, layout: Request) -> Table:
     chunks = [each for each in chunks if each.path_in_schema in wanted.values()]
     check_limit(f"{source}, unpacked,", "bytes", sum(x.total_uncompressed_size for x in chunks))
     repeating = list({each.path_in_schema for each in chunks if each.has_dictionary_page})
-    file = parquet.ParquetFile(io.BytesIO(raw), read_dictionary=repeating)
-    frame = file.read([x for x in wanted.values() if x in stored]).to_pandas(ignore_metadata=True)
+    # On no thread of Arrow's: one that still holds a Python file at exit aborts the process.
+    file = parquet.ParquetFile(io.BytesIO(raw), read_dictionary=repeating, pre_buffer=False)
+    present = [x for x in wanted.values() if x in stored]
+    frame = file.read(present, use_threads=False).to_pandas(ignore_metadata=True)
     characters = sum(count_characters(column) for _, column in frame.items())
     check_limit(source, "characters in the columns that are read", characters)
     cells = {at: ranges[name] if name in ranges else frame[name] for at, name in wanted.items()}
