@@ -51,10 +51,10 @@ def test_bad_yaml_is_refused_with_its_place(tmp_path, content, message):
     ("values", "message"),
     [
         ({"gama": "0.5"}, "Did you mean 'gamma'"),
-        ({"gamma": "1.5"}, "gamma is '1.5', but input should be less than or equal to 1"),
+        ({"gamma": "1.5"}, "gamma is '1.5', but it should be less than or equal to 1"),
         ({"gamma": "nan"}, "finite"),
-        ({"gamma": "0,5"}, "valid number"),
-        ({"seed": "1.5"}, "valid integer"),
+        ({"gamma": "0,5"}, "should be a number"),
+        ({"seed": "1.5"}, "a whole number"),
         ({"gae": "episodc"}, "'degenerate' or 'episodic'"),
         ({"algorithm": "ppo_ewk"}, "Did you mean 'ppo_ewc'"),
         ({"algorithm": "ppo_ewc", "lora_rank": "0"}, "no adapters"),

@@ -117,6 +117,16 @@ def validate(
         raise UserError(prefix + describe_error(error)) from None
 
 
+_KINDS = {
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "list": "a list, as in [1, 2]",
+    "dict": "a mapping, as in {name: 1}",
+}
+"""In place of pydantic's words for a value of the wrong type."""
+
+
 def describe_error(error: ValidationError) -> str:
     first = error.errors()[0]
     place = ", ".join(f"item {p + 1}" if isinstance(p, int) else str(p) for p in first["loc"])
@@ -127,6 +137,9 @@ def describe_error(error: ValidationError) -> str:
         return f"{place} is not a known name. Check its spelling."
     if first["type"] == "value_error":
         return f"{place}: {problem}." if place else f"{problem}."
+    if kind := _KINDS.get(first["type"].partition("_")[0]):
+        problem = f"it should be {kind}"
+    problem = re.sub(r"^(Input|String|List) ", "it ", problem)
     return f"{place} is {str(first['input'])[:80]!r}, but {problem[0].lower()}{problem[1:]}."
 
 

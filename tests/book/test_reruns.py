@@ -1,16 +1,24 @@
 """What changed between two executions, and how reruns are kept."""
 
 import json
+import shutil
 
 import pytest
 from bs4 import BeautifulSoup
 
 from fidelity.errors import UserError
+from fidelity.settings import Settings
 from fidelity_lab.book.chapters import find_book
 from fidelity_lab.book.rerun.changes import ABSENT, Changes
+from fidelity_lab.book.rerun.command import run_chapter
 from fidelity_lab.book.rerun.inputs import changed_files, named_files
-from fidelity_lab.book.rerun.kept import KeptReruns
+from fidelity_lab.book.rerun.kept import RUNS, KeptReruns
+from fidelity_lab.book.rerun.server.curves import chart
 from fidelity_lab.book.rerun.version import Version
+from fidelity_lab.runs import run_many
+from fidelity_lab.runs.mode import Mode
+from fidelity_lab.runs.request import request
+from fidelity_lab.store.cache import cache_folder, under_way
 
 
 def version(*records, **values):
@@ -134,3 +142,92 @@ def test_removing_a_rerun_leaves_the_readers_own_files(book):
     assert store.get(f"../kept-reruns/{rerun.id}") is None
     store.remove(rerun)
     assert store.all() == [] and notes.read_text() == "mine"
+
+
+TWO_COMPARISONS = """\
+from fidelity_lab.book import page
+from fidelity_lab.runs import gather
+variants = {name: {"algorithm": name} for name in ("oracle", "random")}
+size = {"recorded": 4, "steps_per_configuration": steps_per_configuration}
+for id, more in {"varied": {"gamma": gamma, "copies": copies}, "fixed": {"copies": 2}}.items():
+    runs = gather(variants, seeds, **size, **more)
+    page.effect(id, "The oracle", runs["oracle"], runs["random"])"""
+ITS_PARAMETERS = """\
+seeds: int | None = None
+steps_per_configuration: int = 9
+gamma: float = 0.9
+copies: int = 9"""
+
+
+@pytest.fixture
+def recorded(book, fidelity, ship):
+    """A chapter of the book's own with two comparisons, of which the record has 4 seeds each."""
+    book.use_cell(TWO_COMPARISONS, ITS_PARAMETERS)
+    (book.root / "record").mkdir()
+    (book.root / "record" / "record.json").write_text('{"format": 1}')
+    assert fidelity("record", "make").returncode == 0
+    shutil.rmtree(cache_folder() / "runs")
+    ship()
+    return lambda **given: run_chapter(find_book(), "sums", given, RUNS, Mode())
+
+
+def test_a_rerun_that_trains_is_compared_like_for_like(recorded, book, capsys):
+    idle = recorded(gamma=0.5)  # a script has no discount
+    assert "Nothing on this page differs." in idle.summary
+    for executed in (idle.executed, idle.executed.baseline):
+        effects = [x["effect"] for x in executed.records("finding")]
+        assert [(x["seeds"], x["recorded"]) for x in effects] == [(3, False), (4, True)]
+    said = capsys.readouterr().err
+    assert "Training 6 runs, and 6 to compare with" in said and said.count("Training 6 runs") == 2
+
+    acting = recorded(copies=3)
+    assert acting.executed.baseline.reused and capsys.readouterr().err.count("Training") == 1
+    (remark,) = (line for line in acting.summary if line.startswith("varied: "))
+    sides = [x.records("finding")[0] for x in (acting.executed, acting.executed.baseline)]
+    assert f"by {sides[0]['effect']['mean'] - sides[1]['effect']['mean']:+.3f} [" in remark
+    assert not any(line.startswith("fixed") or "paired:" in line for line in acting.summary)
+
+    store = KeptReruns()
+    kept = store.all()[0]
+    assert store.baseline(kept).values["copies"] == 9
+    store.remove(kept)
+    assert not (store.folder / kept.id).exists()
+
+
+def test_a_baseline_has_the_reruns_length_and_a_length_alone_has_none(recorded):
+    both = recorded(steps_per_configuration=5, seeds=2, gamma=0.5)
+    assert both.executed.baseline.changed == {"steps_per_configuration": 5, "seeds": 2}
+    assert "Nothing on this page differs." in both.summary
+    alone = recorded(steps_per_configuration=5)
+    assert alone.executed.baseline is None
+    assert any("cannot be paired: they differ in their length" in x for x in alone.summary)
+
+
+def test_a_readers_chapter_is_not_executed_again_for_a_baseline(book):
+    book.use_cell(TWO_COMPARISONS, ITS_PARAMETERS)
+    ran = run_chapter(find_book(), "sums", {"gamma": 0.5}, RUNS, Mode())
+    assert ran.executed.baseline is None and len(book.executions) == 1
+
+
+def test_the_curves_are_those_of_finished_runs_and_of_runs_under_way(book):
+    names = ("oracle", "random", "teacher")
+    runs = [Settings(algorithm=x, steps_per_configuration=10, copies=2) for x in names]
+    training = {request(x).entry: {"algorithm": x.algorithm, "seed": x.algorithm} for x in runs}
+    assert chart(training) is None
+    oracle, random = run_many(runs[:2], jobs=1)
+    rewards = oracle.trace.rewards, random.trace.rewards[:12]
+    # As a run has saved itself after 12 of its 30 steps.
+    partial = random.folder.rename(under_way(request(runs[1]).entry))
+    (partial / "run.json").write_text(json.dumps(random.record | {"status": "unfinished"}))
+    lines = (partial / "trace.csv").read_text().splitlines(keepends=True)
+    (partial / "trace.csv").write_text("".join(lines[:13]))
+
+    found = chart(training)
+    assert (list(found.legend), found.steps) == (["algorithm=oracle", "algorithm=random"], 30)
+    means = [x[max(0, end - 10) : end].mean() for x in rewards for end in range(1, len(x) + 1)]
+    assert (found.low, found.high) == pytest.approx((min(means), max(means)))
+    ends = {line.colour: line.points.split()[-1].split(",") for line in found.lines}
+    assert [ends[x][0] for x in found.legend.values()] == ["100.0", "37.9"]
+    height = (rewards[1][2:].mean() - found.low) / (found.high - found.low)
+    drawn = float(ends[found.legend["algorithm=random"]][1])
+    assert drawn == pytest.approx(98 - 96 * height, abs=0.05)

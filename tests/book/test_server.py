@@ -27,6 +27,9 @@ builtins.uses = getattr(builtins, "uses", 0) + 1
 print(f"This kernel has been used {builtins.uses} time.")
 if label.startswith("wait"):
     from fidelity_lab.runs.mode import tell_queue
+    if label == "wait-curves":
+        from fidelity_lab.runs import run_variants
+        run_variants({x: {"algorithm": x} for x in ("oracle", "random")}, 1, copies=2)
     tell_queue(estimate="Training 3 runs: about a minute.", in_all=False)
     tell_queue(runs=[2, 3])
     Path(os.environ["EXECUTIONS"]).with_name(f"{label}.pid").write_text(str(os.getpid()))
@@ -205,6 +208,15 @@ def test_a_value_is_data_and_never_code_or_markup(server, tab):
     tab.get_by_role("link", name="All reruns").click()
     expect(tab.get_by_role("link", name="<img").first).to_be_visible()
     assert not (server.book.root / "made").exists() and tab.locator("img[src=x]").count() == 0
+
+
+def test_a_rerun_that_trains_shows_its_curves_while_it_runs(server, tab):
+    submit(tab, label="wait-curves")
+    server.held_kernel("wait-curves")
+    expect(tab.locator(".fidelity-curves polyline")).to_have_count(2)
+    expect(tab.locator(".fidelity-curves").get_by_text("algorithm=oracle")).to_be_visible()
+    server.release("wait-curves")
+    expect(tab.locator("#what-changed")).to_be_visible()
 
 
 def test_a_reload_and_a_second_tab_follow_the_same_rerun(server, tab):

@@ -118,7 +118,7 @@ def test_a_file_may_replace_a_built_in_configuration_for_itself_alone(tmp_path):
     [
         (STORM, "", "phases is missing"),
         (STORM, "phases: []", "at least 1"),
-        (STORM, "phases: baseline", "valid list"),
+        (STORM, "phases: baseline", "be a list"),
         ("phases", "phase", "Did you mean 'phases'"),
         ("- baseline", "- basline", "Did you mean 'baseline'"),
         ("origin: baseline", "origin: basline", "Did you mean 'baseline'"),

@@ -72,7 +72,7 @@ def test_options_are_parsed_and_checked_by_the_tasks_own_model():
     [
         ({"task_options": "{episode_lenght: 5}"}, "Did you mean 'episode_length'"),
         ({"task_options": "{episode_length: 2}"}, "greater than or equal to 3"),
-        ({"task_options": "5"}, "valid dictionary"),
+        ({"task_options": "5"}, "be a mapping"),
         ({"task_options": {"delayed_share": 0.2}, "delayed_share": 0.3}, "given twice"),
         ({"environment": "ticket_word"}, "Did you mean 'ticket_world'"),
     ],

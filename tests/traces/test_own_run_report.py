@@ -116,11 +116,11 @@ def test_files_are_joined(report, tmp_path):
 
 def test_advice_is_given_as_the_chapters_own_parameters(report):
     odd = {"task": ["a"], "Gain": [1]}
-    with pytest.raises(UserError, match=r'with -p columns "\{reward: NAME\}"'):
+    with pytest.raises(UserError, match=r"with columns=\{reward: NAME\}"):
         report(trace=odd)
-    with pytest.raises(UserError, match="as in -p shifts 1000,2000"):
+    with pytest.raises(UserError, match="as in shifts=1000,2000"):
         report(trace={"reward": [1]})
-    with pytest.raises(UserError, match=r"""-p second_columns "\{shifts: '1000,2000'\}"""):
+    with pytest.raises(UserError, match=r"second_columns=\{shifts: '1000,2000'\}"):
         report(trace=odd, columns={"reward": "Gain"}, second_trace={"reward": [1]})
     with pytest.raises(UserError, match="Give `trace` too"):
         report(shifts="10")

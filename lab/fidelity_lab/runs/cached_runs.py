@@ -11,7 +11,7 @@ from fidelity_lab.runs.backends.executors import Attempt, execute, report_run
 from fidelity_lab.runs.backends.local import Processes, make_in_cache
 from fidelity_lab.runs.estimates import announce
 from fidelity_lab.runs.inputs import own_code
-from fidelity_lab.runs.mode import current_mode, default_jobs
+from fidelity_lab.runs.mode import current_mode, default_jobs, tell_queue
 from fidelity_lab.runs.request import RunRequest, request
 from fidelity_lab.runs.run import Run
 
@@ -36,9 +36,11 @@ def run_variants(
     )
 
 
-def run_groups(groups: Mapping[str, Sequence[Settings]]) -> dict[str, list[Run]]:
+def run_groups(
+    groups: Mapping[str, Sequence[Settings]], compared: bool = False
+) -> dict[str, list[Run]]:
     """The runs of each group, after saying how long they may take."""
-    announce(wanted := [each for group in groups.values() for each in group])
+    announce(wanted := [each for group in groups.values() for each in group], compared=compared)
     runs = iter(run_many(wanted))
     return {name: [next(runs) for _ in group] for name, group in groups.items()}
 
@@ -73,6 +75,7 @@ def attempts(
             missing.append(each)
     if not missing:
         return
+    tell_queue(training={x.entry: _in_words(x.settings.changed()) for x in missing})
     # This process may hold an older version of the reader's code than the one that was hashed.
     isolated = isolated or any(own_code(each.settings) for each in missing)
     if scheduler:
@@ -87,6 +90,10 @@ def attempts(
             if len(missing) > 1:
                 report_run(number, len(missing), each.settings)
             yield each, make_in_cache(each)
+
+
+def _in_words(values: Mapping[str, Any]) -> dict[str, str]:
+    return {name: str(value) for name, value in values.items()}
 
 
 def repeat_notes(run: Run) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fidelity.settings import EMBEDDED, SCRIPTED, Settings
 from fidelity_lab.console import report
-from fidelity_lab.runs.mode import default_jobs, tell_queue
+from fidelity_lab.runs.mode import current_mode, default_jobs, tell_queue
 from fidelity_lab.runs.request import request
 
 # On one core of the machine in the manual's page on speed, for the embedded model.
@@ -12,11 +12,18 @@ _SECONDS_A_STEP, _SECONDS_A_START = {"frozen": 0.02, **dict.fromkeys(SCRIPTED, 0
 _SECONDS_A_LEARNING_STEP = 0.05
 
 
-def announce(wanted: Sequence[Settings], in_all: bool = False) -> None:
-    """Say how many of these runs the cache lacks, and how long they may take."""
-    if missing := [each for each in dict.fromkeys(wanted) if not request(each).in_cache()]:
+def announce(wanted: Sequence[Settings], in_all: bool = False, compared: bool = False) -> None:
+    """Say how many of these runs the cache lacks, and how long they may take.
+
+    If they are `compared`, a baseline will need as many, on the same starts.
+    """
+    distinct = list(dict.fromkeys(wanted))
+    if missing := [each for each in distinct if not request(each).in_cache()]:
         runs = f"{len(missing)} run{'s' * (len(missing) > 1)}"
         work = f"In all, up to {runs} to train" if in_all else f"Training {runs}"
+        if compared and current_mode().with_baseline:
+            work += f", and {len(distinct)} to compare with unless they are cached"
+            missing += distinct
         report(said := f"{work}: {estimate(missing)}.")
         tell_queue(estimate=said, in_all=in_all)
 

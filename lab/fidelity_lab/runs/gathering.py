@@ -14,11 +14,12 @@ from fidelity_lab.places import record_folder
 from fidelity_lab.runs.cached_runs import run_groups
 from fidelity_lab.runs.estimates import announce
 from fidelity_lab.runs.inputs import input_paths, own_classes, repeats
-from fidelity_lab.runs.mode import current_mode
+from fidelity_lab.runs.mode import current_mode, tell_queue
 from fidelity_lab.runs.record.index import REMEDY, Record
 from fidelity_lab.runs.record.lookup import Wanted, find, on_shared_starts
 from fidelity_lab.runs.record.making import fill
 from fidelity_lab.runs.run import Run
+from fidelity_lab.store.digests import digest
 
 TRAINED_SEEDS = 3
 ENOUGH_SEEDS = 8  # a record that is still being made is drawn on once it has so many
@@ -71,6 +72,11 @@ class Request(NamedTuple):
         values = {name: _merged(self.shared, own) for name, own in self.variants.items()}
         return {name: [seeded(each, seed) for seed in numbers] for name, each in values.items()}
 
+    @property
+    def name(self) -> str:
+        """The same for any two that ask for the same runs."""
+        return digest([[x.model_dump() for x in runs] for runs in self.plan(1).values()])
+
 
 def _merged(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     options = [each.get("task_options") for each in (shared, own)]
@@ -96,11 +102,12 @@ def gather(
     """
     request = Request(variants, seeds, shared, recorded)
     kept = {name: keep.get(name, ()) if isinstance(keep, Mapping) else keep for name in variants}
-    if found := _from_record(request, kept):
-        return found
-    if _only_recorded.get():
+    found = _from_record(request, kept)
+    if not _only_recorded.get():
+        tell_queue(gathered=request.name, from_record=bool(found))
+    elif not found:
         raise NotRecorded
-    return run_groups(request.plan(TRAINED_SEEDS))
+    return found or run_groups(request.plan(TRAINED_SEEDS), compared=True)
 
 
 def forecast(requests: Sequence[Request]) -> None:
@@ -112,7 +119,7 @@ def forecast(requests: Sequence[Request]) -> None:
             continue
         if not _from_record(request, dict.fromkeys(request.variants, ())):
             wanted += [each for group in request.plan(TRAINED_SEEDS).values() for each in group]
-    announce(wanted, in_all=True)
+    announce(wanted, in_all=True, compared=True)
 
 
 def _from_record(
@@ -120,6 +127,8 @@ def _from_record(
 ) -> dict[Any, list[Run]] | None:
     mode, whole = current_mode(), request.plan(request.recorded)
     if mode.fresh_since and not mode.recording:
+        return None
+    if mode.drawn is not None and not _only_recorded.get() and request.name not in mode.drawn:
         return None
     if not all(_can_be_recorded(group[0]) for group in whole.values()):
         return None

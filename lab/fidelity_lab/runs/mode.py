@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,10 @@ class Mode:
     jobs: int | None = None
     events: str | None = None
     """The file through which a kernel tells its queue how far it has come."""
+    with_baseline: bool = False
+    """Whether a page that trains will be followed by its baseline, which trains about as much."""
+    drawn: Sequence[str] | None = None
+    """In a baseline: the comparisons that its rerun drew from the record. The rest are trained."""
 
 
 _modes = [Mode()]

@@ -92,6 +92,11 @@ def cached(key: str, make: Callable[[Path], object], place: str = "", since: flo
         guard.release()
 
 
+def under_way(key: str) -> Path:
+    """Where an entry lies until it is whole."""
+    return cache_folder() / f"{key}.partial"
+
+
 def code_behind(kind: str) -> str:
     """A hash of the code that makes one kind of entry. Under other code, its keys are others."""
     return digest(training_code()) if kind in TRAINED else all_code()
@@ -121,7 +126,7 @@ def _write_if_other(path: Path, value: object) -> None:
 
 def _make_entry(key: str, make: Callable[[Path], object], place: str) -> Path:
     folder = cache_folder() / key
-    partial = folder.with_name(folder.name + ".partial")
+    partial = under_way(key)
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     try:

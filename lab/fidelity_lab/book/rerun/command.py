@@ -15,6 +15,7 @@ from fidelity_lab.book.rerun.frames import Frame, lone_frame
 from fidelity_lab.book.rerun.inputs import named_files
 from fidelity_lab.book.rerun.kept import RUNS, KeptReruns
 from fidelity_lab.book.rerun.version import Version
+from fidelity_lab.book.site.baseline import for_a_rerun
 from fidelity_lab.book.site.executed import Executed
 from fidelity_lab.book.site.execution import last_execution
 from fidelity_lab.book.site.ledger import ledger_files
@@ -44,15 +45,19 @@ def run_chapter(book: Book, name: str, given: Mapping[str, Any], out: Path, mode
     check_free(out, [chapter.name + end for end in (".ipynb", ".py", "/index.html")])
     differs, inputs = bool(changed) or fresh, named_files(changed)
     with Queue(at_once=2) as queue:
-        job = queue.submit(chapter, changed, mode)
+        job = queue.submit(chapter, changed, for_a_rerun(mode, chapter, changed))
         beside = [queue.submit(chapter, {}, Mode())] if differs and _is_quick(chapter) else []
         frame = lone_frame(book, chapter)
         (executed,) = as_finished([job])
         with contextlib.suppress(UserError, WorkFailed):  # the page then has no comparison
             list(as_finished(beside))
     now = Version(executed.values, executed.outputs, inputs)
-    offline = bool(changed.get("offline"))
-    other = _own(chapter, offline) if differs else pages.Other(pages.OWN, now.values, now)
+    if before := executed.baseline:
+        other = pages.baseline(Version(before.values, before.outputs))
+    elif differs:
+        other = _own(chapter, offline=bool(changed.get("offline")))
+    else:
+        other = pages.Other(pages.OWN, now.values, now)
     with scratch_folder() as made:
         _write(executed, now, other, frame, made)
         kept = _keep(executed, fresh, inputs, made, out) if out.resolve() == RUNS.resolve() else []

@@ -5,7 +5,7 @@ import datetime
 import json
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,7 +23,7 @@ from fidelity_lab.store.writing import write_atomically, writing_to
 
 RUNS = Path("_runs")
 ID = re.compile(r"(.+)~([0-9a-f]{8})")
-_ABOUT, _OUTPUTS = "rerun.json", "outputs.json"
+_ABOUT, _OUTPUTS, _BASELINE = "rerun.json", "outputs.json", "baseline.json"
 
 
 class Rerun(BaseModel):
@@ -59,6 +59,14 @@ class Rerun(BaseModel):
 
 def edition_of(chapter: Chapter) -> str:
     return page_fingerprint(chapter, {"offline": True}).digest  # which asks the hub nothing
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[Any]:
+    try:
+        yield json.loads(path.read_bytes())
+    except (OSError, ValueError, TypeError):
+        raise UserError(f"{path} is missing or damaged. Remove the rerun, and rerun.") from None
 
 
 class KeptReruns:
@@ -113,6 +121,9 @@ class KeptReruns:
 
     def finish(self, rerun: Rerun, executed: Executed) -> Rerun:
         self._write(rerun, _OUTPUTS, json.dumps(executed.outputs))
+        if before := executed.baseline:
+            kept = {"values": before.values, "outputs": before.outputs}
+            self._write(rerun, _BASELINE, json.dumps(kept))
         self._write(rerun, self.notebook(rerun).name, reader_notebook(executed))
         return self.update(rerun, status="finished", key=executed.key)
 
@@ -122,18 +133,21 @@ class KeptReruns:
         return rerun
 
     def version(self, rerun: Rerun) -> Version:
-        path = self.folder / rerun.id / _OUTPUTS
-        try:
-            return Version(rerun.values, json.loads(path.read_bytes()), rerun.inputs)
-        except (OSError, ValueError):
-            raise UserError(f"{path} is missing or damaged. Remove it, and rerun.") from None
+        with _reading(self.folder / rerun.id / _OUTPUTS) as outputs:
+            return Version(rerun.values, outputs, rerun.inputs)
+
+    def baseline(self, rerun: Rerun) -> Version | None:
+        if not (path := self.folder / rerun.id / _BASELINE).exists():
+            return None
+        with _reading(path) as kept:
+            return Version(**kept)
 
     def notebook(self, rerun: Rerun) -> Path:
         return self.folder / rerun.id / f"{rerun.chapter}.ipynb"
 
     def remove(self, rerun: Rerun) -> None:
         """Anything else in its folder is the user's, and stays."""
-        for name in (_ABOUT, _OUTPUTS, self.notebook(rerun).name):
+        for name in (_ABOUT, _OUTPUTS, _BASELINE, self.notebook(rerun).name):
             (self.folder / rerun.id / name).unlink(missing_ok=True)
         with contextlib.suppress(OSError):
             (self.folder / rerun.id).rmdir()

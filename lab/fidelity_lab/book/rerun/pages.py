@@ -28,6 +28,11 @@ class Other(NamedTuple):
     link: str = ""
 
 
+def baseline(version: Version) -> Other:
+    name = "the chapter without your change, trained here on the same seeds"
+    return Other(name, version.values, version)
+
+
 def summary(chapter: Chapter, now: Version, other: Other, tools: Markup | str = "") -> Markup:
     """The part with which a rerun opens."""
     changes = Changes(other.version, now, chapter.solutions) if other.version else None

@@ -26,6 +26,10 @@ class Executed:
     reused: bool = False
     key: str | None = None
     """Its fingerprint, if the same one is sure to give the same page."""
+    drawn: Sequence[str] | None = None
+    """If it trained a comparison, those others that it drew from the record."""
+    baseline: "Executed | None" = None
+    """The chapter without the reader's change, trained wherever this was."""
 
     @property
     def values(self) -> dict[str, Any]:

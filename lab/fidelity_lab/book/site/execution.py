@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,10 @@ _OUTPUTS = "outputs.json"
 
 
 def page_fingerprint(
-    chapter: Chapter, changed: Mapping[str, Any], fresh: bool = False
+    chapter: Chapter,
+    changed: Mapping[str, Any],
+    fresh: bool = False,
+    drawn: Sequence[str] | None = None,
 ) -> Fingerprint:
     """Its code cells and values, the models that they name, Fidelity, the packages, the record."""
     values = chapter.parameters.defaults | dict(changed)
@@ -29,7 +32,8 @@ def page_fingerprint(
 
     def described() -> list[Any]:
         own = [chapter.name, chapter.code_digest, list(values.items()), models_named(values)]
-        return [*own, all_code(), *map(contents, record), os.environ.get("CUDA_VISIBLE_DEVICES")]
+        gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
+        return [*own, all_code(), *map(contents, record), drawn, gpus]
 
     return Fingerprint([*code_paths(), *record], described)
 
@@ -62,23 +66,24 @@ def last_execution(chapter: Chapter, changed: Mapping[str, Any]) -> Executed | N
 
 
 def execute(
-    chapter: Chapter, changed: Mapping[str, Any], mode: Mode, run: Callable[[], list[list[Any]]]
+    chapter: Chapter, changed: Mapping[str, Any], mode: Mode, run: Callable[[], dict[str, Any]]
 ) -> Executed:
-    """The outputs that `run` gives, unless the cache is sure to have the same."""
+    """The `outputs` and `drawn` that `run` gives, unless the cache is sure to have the same."""
     made: dict[str, Any] = {}
     if mode.recording:  # which is done for its runs, and changes the record as it goes
-        return Executed(chapter, dict(changed), run())
+        return Executed(chapter, dict(changed), **run())
     fresh = bool(mode.fresh_since)
-    fingerprint = page_fingerprint(chapter, changed, fresh)
+    fingerprint = page_fingerprint(chapter, changed, fresh, mode.drawn)
     reusable = is_reusable(chapter, changed) and not fresh
 
     def make(folder: Path) -> None:
         started = time.monotonic()
-        made.update(outputs=run(), seconds=time.monotonic() - started)
+        made.update(run(), seconds=time.monotonic() - started)
         fingerprint.check()
         (folder / _OUTPUTS).write_bytes(json.dumps(made).encode())
 
-    place, since = digest([str(chapter.path), changed, fresh]), 0 if reusable else time.time()
+    place = digest([str(chapter.path), changed, fresh, mode.drawn])
+    since = 0 if reusable else time.time()
     folder = cached(f"chapters/{fingerprint.digest}", make, place, since)
     key = fingerprint.digest if reusable else None
     return Executed(chapter, dict(changed), **made or _read(folder), reused=not made, key=key)

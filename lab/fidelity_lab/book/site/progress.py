@@ -10,6 +10,7 @@ class Progress:
     """To papermill it is also the kernel's standard error, which it passes on to `echo`."""
 
     def __init__(self, echo: TextIO | None) -> None:
+        self.is_baseline = False
         self.began: float | None = None
         self.cell = 0
         self.latest = ""
@@ -35,6 +36,23 @@ class Progress:
     def arms(self) -> set[str]:
         """Those of the record that it has asked for while recording."""
         return {name for event in self.read() for name in event.get("arms", ())}
+
+    @property
+    def training(self) -> dict[str, dict[str, str]]:
+        """The latest runs to be trained: each one's entry in the cache, and its settings."""
+        return next((x["training"] for x in reversed(self.read()) if "training" in x), {})
+
+    @property
+    def drawn(self) -> list[str] | None:
+        """If it has trained a comparison, those others that it drew from the record."""
+        told = [event for event in self.read() if "gathered" in event]
+        drawn = [event["gathered"] for event in told if event["from_record"]]
+        return sorted(set(drawn)) if len(drawn) < len(told) else None
+
+    def of_the_baseline(self) -> "Progress":
+        following = Progress(self._echo)
+        following.is_baseline, following.began = True, self.began
+        return following
 
     def read(self) -> list[dict[str, Any]]:
         try:

@@ -10,8 +10,9 @@ from typing import Any, Self
 
 import psutil
 
-from fidelity.errors import WorkFailed
+from fidelity.errors import UserError, WorkFailed
 from fidelity_lab.book.chapters import Chapter
+from fidelity_lab.book.site.baseline import baseline_values
 from fidelity_lab.book.site.cells import run_cells
 from fidelity_lab.book.site.executed import Executed
 from fidelity_lab.book.site.execution import execute
@@ -44,25 +45,36 @@ class Job(Future[Executed]):
 
     def work(self, kernels: Kernels) -> None:
         try:
-            self._end(execute(self.chapter, self.changed, self.mode, lambda: self._run(kernels)))
+            executed = self._execute(self.changed, self.mode, kernels)
+            if self.mode.with_baseline and executed.drawn is not None:
+                self.progress = self.progress.of_the_baseline()
+                mode = dataclasses.replace(self.mode, with_baseline=False, drawn=executed.drawn)
+                with contextlib.suppress(UserError, WorkFailed):  # the rerun itself still stands
+                    baseline = self._execute(baseline_values(self.changed), mode, kernels)
+                    executed = dataclasses.replace(executed, baseline=baseline)
+            self._end(executed)
         except Exception as error:
             self._end(error)
 
-    def _run(self, kernels: Kernels) -> list[list[Any]]:
+    def _execute(self, changed: Mapping[str, Any], mode: Mode, kernels: Kernels) -> Executed:
+        told = self.progress
+
         def start(connection_file: str) -> psutil.Process:
-            mode = dataclasses.replace(self.mode, events=str(self.progress.events))
-            self._kernel = kernels.start(connection_file, mode)
+            its = dataclasses.replace(mode, events=str(told.events))
+            self._kernel = kernels.start(connection_file, its)
             if self.stopped:
                 kill(self._kernel)
             return self._kernel
 
-        self.progress.write(f"Executing {self.chapter.name}\n")
-        with scratch_folder() as scratch:
-            self.progress.events = scratch / "events.jsonl"
-            manager = manager_class(start, scratch)
-            outputs = run_cells(self.chapter, self.changed, manager, self.progress)
-            self.progress.read()  # for the last time
-        return outputs
+        def run() -> dict[str, Any]:
+            why = " without your change, to compare with" * told.is_baseline
+            told.write(f"Executing {self.chapter.name}{why}\n")
+            with scratch_folder() as scratch:
+                told.events = scratch / "events.jsonl"
+                outputs = run_cells(self.chapter, changed, manager_class(start, scratch), told)
+                return {"outputs": outputs, "drawn": told.drawn}  # while the events are there
+
+        return execute(self.chapter, changed, mode, run)
 
     def _end(self, outcome: Executed | Exception) -> None:
         with contextlib.suppress(InvalidStateError):  # it has been stopped, or has finished

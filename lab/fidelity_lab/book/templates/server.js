@@ -51,6 +51,7 @@
         const shown = part(panel, name), text = now[name] ?? "";
         if (shown.textContent !== text) shown.textContent = text;
       }
+      if (now.curves) part(panel, "curves").innerHTML = now.curves;
       const bar = panel.querySelector("progress");
       now.done == null ? bar.removeAttribute("value") : (bar.value = now.done);
     }

@@ -107,9 +107,9 @@ class ReadingOptions(Layout):
         if self.caller == "python":
             return f"{option}={True if flag else json.dumps(value)}"
         if self.caller == "columns" and (flag or option in ("shifts", "labels", "where")):
-            return f"-p {option} {'true' if flag else value}"
+            return f"{option}={'true' if flag else value}"
         text = "true" if flag else value if value.isalpha() else repr(value)
-        return f'-p {self.caller} "{{{option}: {text}}}"'
+        return f"{self.caller}={{{option}: {text}}}"
 
 
 def reading_options(options: Mapping[str, Any], caller: Caller, files: int) -> ReadingOptions:

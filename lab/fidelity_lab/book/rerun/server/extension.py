@@ -72,13 +72,15 @@ class Progress(_OfTheBook, APIHandler):
     @web.authenticated
     async def get(self, path: str) -> None:
         """Answers as soon as the page is ready, or after a while with how far it has come."""
+        from fidelity_lab.book.rerun.server.curves import curves_of
         from fidelity_lab.book.rerun.server.progress import progress_of
 
         clock = asyncio.get_running_loop().time
         until = clock() + LONGEST_POLL
         while (found := await self.ask(lambda state: progress_of(state, path))) and clock() < until:
             await asyncio.sleep(POLL_STEP)
-        await self.finish(json.dumps(found and found._asdict()))
+        curves = await self.ask(lambda state: curves_of(state, path))
+        await self.finish(json.dumps(found and found._asdict() | {"curves": curves}))
 
 
 class Action(_OfTheBook, APIHandler):

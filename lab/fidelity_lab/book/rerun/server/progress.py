@@ -70,5 +70,6 @@ def _executing(job: Job) -> Waiting:
     text, done = f"Cell {min(told.cell, cells)} of {cells}", min(told.cell - 1, cells) / cells
     if runs := told.runs:
         text, done = "Run {} of {}".format(*runs), runs[0] / runs[1]
+    text = f"Without your change, to compare with: {text.lower()}" if told.is_baseline else text
     so_far = f"{seconds // 60} min {seconds % 60} s" if seconds >= 60 else f"{seconds} s"
     return Waiting(f"{text}, after {so_far}.", done, told.estimate, told.latest)

@@ -10,6 +10,7 @@ from fidelity.errors import UserError, WorkFailed
 from fidelity_lab.book.chapters import Chapter, find_book
 from fidelity_lab.book.rerun.kept import KeptReruns, Rerun
 from fidelity_lab.book.rerun.server.background_build import BackgroundBuild
+from fidelity_lab.book.site.baseline import for_a_rerun
 from fidelity_lab.book.site.queue import Job, Queue
 from fidelity_lab.console import report
 from fidelity_lab.runs.mode import Mode, default_jobs
@@ -44,8 +45,8 @@ class ServerState:
             for each in self.store.all(chapter.name):
                 if each.changed == changed and each.id in self.running:
                     return each
-            rerun = self.store.begin(chapter, changed)
-            job = self.running[rerun.id] = self._queue.submit(chapter, changed, Mode(), urgent=True)
+            rerun, mode = self.store.begin(chapter, changed), for_a_rerun(Mode(), chapter, changed)
+            job = self.running[rerun.id] = self._queue.submit(chapter, changed, mode, urgent=True)
             job.add_done_callback(functools.partial(self._note_the_end, rerun))
         return rerun
 

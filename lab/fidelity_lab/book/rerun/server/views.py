@@ -85,7 +85,7 @@ class View:
         now, other = self.store.version(rerun), self._compared_with(chapter, rerun, against)
         rivals = [x for x in self.store.all(chapter.name) if x.status == "finished" and x != rerun]
         links = address_of(chapter, rerun, ".ipynb"), address_of(chapter), BOOK + self.list_path
-        tools = HTML.tools(rerun, rivals, against, *links)
+        tools = HTML.tools(rerun, rivals, against, bool(self.store.baseline(rerun)), *links)
         if not other.version and not self.building.failure(chapter):
             own = f"{chapter.docname}.ipynb"
             tools = HTML.waiting(progress_of(self.state, own), own) + tools
@@ -105,6 +105,8 @@ class View:
             note = _OTHER_CODE * (rival.edition != rerun.edition and rival.fresh == rerun.fresh)
             return pages.Other(name, rival.values, version, note, address_of(chapter, rival))
         note = "The rerun to compare with is gone. " * bool(against)
+        if baseline := self.store.baseline(rerun):
+            return pages.baseline(baseline)._replace(note=note)
         own = self.building.result(chapter)
         theirs = Version(own.values, own.outputs) if own else None
         if own:
