@@ -319,12 +319,12 @@ assert snapshot_forgetting(on_a, forgetful) == 0.8
 
 # %%
 from fidelity.statistics.audits import BEYOND, Differences, judge
-from fidelity_lab.experiments.design import CONTROLS, revisiting, seeds_on
+from fidelity_lab.experiments.design import AUDITED, CONTROLS, revisiting, seeds_on
 from fidelity_lab.tidy import effect_row
 
 watched = {
     task: gather({"ppo": {}} | CONTROLS, seeds, environment=task, **shared | revisiting(task))
-    for task in ([] if sweep else ["ticket_world"])
+    for task in ([] if sweep else AUDITED)
 }
 for task, policies in watched.items():
     ppo = scores_frame({"ppo": policies["ppo"]}, ["forgetting", "snapshot_forgetting"])
@@ -441,18 +441,10 @@ page.finding(
 from fidelity.tasks import registry
 from fidelity_lab.runs.gathering import Request, forecast
 
-EWC_NOTE = "In the warehouses, EWC has `fisher_dropout=disabled`."
-
-
-def policies_on(task: str) -> dict[str, dict]:
-    """The record has EWC in a warehouse only with its Fisher mended."""
-    return POLICIES if task == "ticket_world" else POLICIES | {"ppo_ewc": {"algorithm": "ppo_ewc"}}
-
-
 ONE_TASK = ("schedule", "reward", "task_options", "checkpoint")
 common = {name: value for name, value in shared.items() if name not in ONE_TASK}
 asked = {
-    task: Request(policies_on(task), seeds, common | {"environment": task}, seeds_on(task))
+    task: Request(POLICIES, seeds, common | {"environment": task}, seeds_on(task))
     for task in ([] if sweep else registry.TASKS)
 }
 forecast(list(asked.values()))
@@ -463,7 +455,7 @@ if pairs := {(k, name): (x[name], x["ppo"]) for k, x in tasks.items() for name i
         effects_frame(pairs, by=["task", "method"]),
         "families-{method}-{task}",
         "Using {method} in place of ppo",
-        f"What each method adds to plain PPO, on each task. {EWC_NOTE}",
+        "What each method adds to plain PPO, on each task.",
     )
 
 
@@ -519,7 +511,7 @@ page.finding(
         "of one step"
         for task, (x, y) in at_cap.items()
     },
-    method=f"{source} {sources(list(tasks)[1:])} {EWC_NOTE if tasks else ''}",
+    method=f"{source} {sources(list(tasks)[1:])}",
 )
 groups = {"Families": families} | {x.capitalize(): [x] for x in CONTROLS if x in runs}
 rows = []

@@ -42,9 +42,10 @@ settings: dict[str, Any] = {}
 # The post runs two frontier models frozen: they act, and never learn. We have two stand-ins.
 # `frozen` is our {term}`frozen policy`, and `cold` is the same model sampled at a temperature of
 # 0.3, so that it keeps to its favourite answers. `late` is `frozen` with all of its pay delayed.
+# `light` is PPO with a KL weight of 0.05.
 
 # %% tags=["definitions"]
-from fidelity_lab.experiments.design import WIRED
+from fidelity_lab.experiments.design import LIGHT_ANCHOR, REPORTED
 
 TASKS = ["allocation_outbound", "allocation_inbound", "scheduling_outbound", "scheduling_inbound"]
 ALLOCATION, SCHEDULING, OUTBOUND = TASKS[:2], TASKS[2:], TASKS[0]
@@ -53,9 +54,8 @@ SCORE, HABITS = "allocation_score", ["queues_used", "largest_share", "hit"]
 POLICIES = {  # each one's tasks, and its settings
     "oracle": (TASKS, {"algorithm": "oracle"}),
     "ppo": (TASKS, {"algorithm": "ppo"}),
-    "ppo_her": ([OUTBOUND], {"algorithm": "ppo_her"}),
-    "ppo_ewc": ([OUTBOUND], {"algorithm": "ppo_ewc"}),  # with no dropout in its Fisher
-    "ppo_lcm": ([OUTBOUND], {"algorithm": "ppo_lcm", **WIRED}),
+    "light": (TASKS, LIGHT_ANCHOR),
+    **{name: ([OUTBOUND], REPORTED[name]) for name in METHODS},
     "frozen": (TASKS, {"algorithm": "frozen"}),
     "cold": (TASKS, {"algorithm": "frozen", "temperature": 0.3}),
     "late": (ALLOCATION, {"algorithm": "frozen", "delayed_share": 1}),
@@ -74,6 +74,7 @@ VARIED = [
     "delayed_share",
     "wire_prefix",
     "lcm_warmup",
+    "fisher_dropout",
 ]
 shared = page.shared_settings(settings, VARIED, tasks=TASKS)
 shared |= {"schedule": "short", "steps_per_configuration": steps_per_configuration}
@@ -655,6 +656,8 @@ def learning(measured: dict) -> Result:
 # %%
 early = {task: closed(measured, task, gap="first gap") for task in TASKS}
 beside = {f"before any shift, on {task}": f"{x:.0%}" for task, x in early.items() if x}
+light = {task: closed(measured, task, "light") for task in TASKS}
+beside |= {f"at a KL weight of 0.05, on {task}": f"{x:.0%}" for task, x in light.items() if x}
 beside |= {f"theirs, on {task}": f"{x:g}%" for task, x in POSTED_CLOSED.items()}
 report("learning", learning(measured), TASKS, beside, ".0%")
 figure = bars(["oracle", "ppo", *FROZEN], ["gap"], TASKS)

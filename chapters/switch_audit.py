@@ -169,8 +169,8 @@ page.table(
 #   have them, since {ref}`the protocol's own measure misses it <forgetting-missed>`.
 # - **The margins** are **reconstructed**, each about a twentieth of what there is to learn.
 # - **The first task, tickets unless you choose another, has the whole audit.** It runs on a
-#   schedule with a revisit, which forgetting needs. To save hours, the others have half the steps,
-#   no tuning and no snapshots, and only EWC's row has a revisit there.
+#   schedule with a revisit, which forgetting needs. On the others only GAE is tuned, and only
+#   EWC's row has a revisit.
 # - **The two runs of a pair share a {term}`supervised start`.** Each finding says how many starts
 #   its seeds cover.
 # - **A placebo shows the noise.** Replay's draws are unseeded by default, so on the first task we

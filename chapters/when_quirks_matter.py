@@ -5,7 +5,8 @@
 # set up otherwise, so how can you tell whether one matters to you?
 #
 # Each has a quantity that ought to govern it, such as how late the reward comes. We vary that from
-# where the behaviour can hardly matter to where it could, and read a rule off the curve.
+# where the behaviour can hardly matter to where it could, and read a rule off the curve. Then we
+# try to break the rule, with other weights on the KL penalty and on another task.
 #
 # *Read first:* {doc}`switch_audit`, for the four verdicts.
 
@@ -15,23 +16,27 @@ from typing import Annotated, Any
 from pydantic import Field
 
 # %% tags=["parameters"]
-# Paired runs behind each point. Unset, it is the record's 8, or 3 where they must be trained.
+# Paired runs behind each point. Unset, it is the record's 8 or 12, or 3 where they are trained.
 seeds: Annotated[int | None, Field(ge=1, le=100)] = None
 # World steps between shifts.
-steps_per_configuration: Annotated[int, Field(ge=1, le=10_000)] = 60
+steps_per_configuration: Annotated[int, Field(ge=1, le=10_000)] = 120
 # The least change in reward a step that matters. Unset, it is each task's own.
 margin: Annotated[float | None, Field(gt=0, le=1e6)] = None
 # Other values for some curves, as in {gae: [1, 3, 8]}. Each section names its curve.
 dials: dict[str, list[float]] = {}
 # Further settings for the runs, as in {learning_rate: 0.001}. They are those of fidelity train.
 settings: dict[str, Any] = {}
+# Whether to go on from the curves to other KL weights, other tasks and the two further trials.
+retune: bool = True
 
 # %%
 import pandas as pd
 
 from fidelity_lab.book import page
-from fidelity_lab.experiments.dials import DIALS, turn_dials
-from fidelity_lab.tidy import effect_row
+from fidelity_lab.book.page.text import listed
+from fidelity_lab.experiments import design
+from fidelity_lab.experiments.dials import turn_dials
+from fidelity_lab.tidy import effects_frame
 
 TASKS = ["scheduling_outbound", "allocation_outbound", "ticket_world"]
 VARIED = [
@@ -51,16 +56,27 @@ VARIED = [
 ]
 shared = page.shared_settings(settings, VARIED, tasks=TASKS)
 
-curves = {}
-for name, points in turn_dials(seeds, steps_per_configuration, margin, dials, shared).items():
-    label, measure = DIALS[name].label, DIALS[name].measure.name
-    rows = ({label: x.value} | effect_row(x.judged, x.reference, measure) for x in points)
-    curves[name] = pd.DataFrame(rows)
+CURVES = {  # what is changed, and what varies
+    "gae": ("Real GAE", "delay"),
+    "gate": ("Lifting the gate", "share that follows"),
+    "ratio": ("A ratio for each token", "number of decisions"),
+    "behaviour_pass": ("Dropout off in PPO", "dropout rate"),
+    "fisher": ("Dropout in the Fisher", "dropout rate"),
+    "replay": ("Hindsight replay", "reward over the constant"),
+}
+EXPECTED = dict.fromkeys(CURVES, +1) | {"replay": -1}  # the sign of its effect
+runs = turn_dials(seeds, steps_per_configuration, dials, shared, retune)
 
+
+def judged(kind: str, name: str, by: str | list[str]) -> pd.DataFrame:
+    return effects_frame(runs[kind, name], design.DIALS[name].measure, margin, by)
+
+
+curves = {name: judged("curve", name, label) for name, (_, label) in CURVES.items()}
 figure, panels = page.subplots(3, 2, height=6.8)
-for axes, (name, curve) in zip(panels.flat, curves.items(), strict=True):
-    page.plot_effects(curve, axes, x=DIALS[name].label)
-    axes.set(title=DIALS[name].change, ylabel=f"change in {DIALS[name].metric}")
+for axes, (name, (change, label)) in zip(panels.flat, CURVES.items(), strict=True):
+    page.plot_effects(curves[name], axes, x=label)
+    axes.set(title=change, ylabel=f"change in {'forgetting' if name == 'fisher' else 'reward'}")
 page.legend(figure)
 
 # %% tags=["hide-input"]
@@ -77,11 +93,82 @@ page.figure(
 )
 
 # %% [markdown]
-# Each point is one paired comparison, as in the audit, and all of them share one
-# {term}`false discovery rate`. We chose the values before making any of the runs. All are
-# **reconstructed**, and a curve that bends where we expected it to says that our tasks work as we
-# built them to. What carries over to your task is the mechanism, and not the size.
+# Each point is one paired comparison, and a point at a task's usual value is the audit's own row.
+# {doc}`The design <../book/design>` fixed the values, and how a rule is read, before the runs. All
+# are **reconstructed**, and a curve that bends where we expected it to says that our tasks work as
+# we built them to. What carries over to your task is the mechanism, and not the size.
 #
+# ## Does it survive tuning?
+#
+# Every point above has the task's usual weight on the KL penalty, which we chose with the switches
+# at their defaults. A change that gains there may gain nothing at another weight. So we take four
+# of the changes to a loud point of their curves, and cross each with four weights.
+#
+# An effect *survives tuning* if it is still beyond the margin with each side at its own best
+# weight. Each seed takes the weights that were best on the other seeds, so that none picks its own.
+
+# %%
+import seaborn as sns
+
+from fidelity.statistics import mean_reward
+from fidelity_lab.experiments.learning_summary import final_fifth, relearning
+from fidelity_lab.experiments.pairs import each_at_its_best
+from fidelity_lab.tidy import scores_frame, t_interval
+
+crossed = {name: judged(kind, name, "kl_weight") for kind, name in runs if kind == "crossed"}
+LEVELS = {"final level": final_fifth, "relearning": relearning}
+if crossed:
+    figure, panels = page.subplots(4, 3, height=7.6, sharex=True, sharey="row")
+    for name, row in zip(crossed, panels, strict=True):
+        sides = {
+            (f"{weight:g}", side): its
+            for weight, (changed, reference) in runs["crossed", name].items()
+            for side, its in [("without the change", reference), ("with it", changed)]
+        }
+        scores = scores_frame(sides, {"mean": mean_reward} | LEVELS, by=["KL weight", "side"])
+        for axes, level in zip(row, ["mean", *LEVELS], strict=True):
+            sns.lineplot(scores, x="KL weight", y=level, hue="side", errorbar=t_interval, ax=axes)
+            axes.set(title=level * (name == "gae"), ylabel=CURVES[name][0])
+    page.legend(figure)
+
+# %% tags=["hide-input"]
+from fidelity.statistics import interval
+
+if crossed:
+    page.figure(
+        figure,
+        "sensitivity",
+        caption="Reward on outbound scheduling, against the KL weight. The final level is the last "
+        "fifth of the first configuration. Relearning is the same for the later ones, averaged. "
+        + page.about_runs(next(iter(sides.values()))),
+        alt="For each of four changes, three panels of reward against the KL weight, with the "
+        "change and without: the mean, the final level and relearning.",
+    )
+
+
+for name in crossed:
+    by_weight, (change, label) = runs["crossed", name], CURVES[name]
+    pairs = {f"{x:g}": sides for x, sides in by_weight.items()}
+    pairs["each side's best"] = each_at_its_best(by_weight)
+    frame, where = effects_frame(pairs, margin=margin, by="kl_weight"), design.DIALS[name].loud
+    best = frame.iloc[-1]
+    survives = best["verdict"] == "beyond the margin" and best["mean"] * EXPECTED[name] > 0
+    ids = [f"sensitivity-{name}-{x:g}".replace(".", "_") for x in by_weight]
+    page.effects(
+        frame,
+        [*ids, f"sensitivity-{name}"],
+        f"{change}, with the {label} at {where:g} and the KL weight at {{kl_weight}},",
+        f"{change}, with the {label} at {where:g}, "
+        f"**{'survives' if survives else 'is not shown to survive'} tuning**.",
+    )
+    levels = {
+        level: {x: interval([of(a) - of(b) for a, b in zip(*pairs[x], strict=True)]) for x in pairs}
+        for level, of in LEVELS.items()
+    }
+    caption = "The same changes in the final level and in relearning, with 95% intervals."
+    page.table(pd.DataFrame(levels).rename_axis("kl_weight"), f"levels-{name}", caption, "+.3f")
+
+# %% [markdown]
 # ## The advantage, against the delay
 #
 # The reference {term}`advantage` credits a decision with the reward of its own step. {term}`GAE`
@@ -111,42 +198,55 @@ assert np.isclose(episodic[0], 0.76**2) and degenerate[0] == 0
 # every three steps, so GAE reaches back two steps at most. Past that, credit can travel only
 # through the {term}`value` of an observation that shows what is in transit.
 #
-# A rule's *threshold* is the values at which the effect is beyond the margin, in the direction that
-# we expected. If there are none, we give no advice.
+# A rule has three parts. Its *threshold* is the values at which the effect is beyond the margin, in
+# the direction that we expected; if there are none, we give no advice. Its *conditions* are the KL
+# weights at which that still holds. Last, we try it on a task that it was not drawn from.
 
 
 # %% tags=["definitions"]
-def rule(curve: pd.DataFrame, expected: int, advice: str) -> str:
-    """`expected` is +1 if the change should raise the measure, and -1 if it should lower it."""
-    label, signs = curve.columns[0], expected * np.sign(curve["mean"])
-    beyond, within = (curve["verdict"] == f"{x} the margin" for x in ("beyond", "within"))
-    places = {
-        "beyond the margin": beyond & (signs > 0),
-        "beyond the margin the other way": beyond & (signs < 0),
-        "unsettled": ~beyond & ~within,
-        "within the margin": within,
-    }
-    at = {words: ", ".join(map("{:g}".format, curve[label][x])) for words, x in places.items()}
-    found = "; ".join(f"{words} at {x}" for words, x in at.items() if x)
-    advice = advice if at["beyond the margin"] else "We found no case for mending it."
-    return f"{advice} By the {label}, the effect is {found}."
+def beyond(effects: pd.DataFrame, sign: int) -> str:
+    """The values of the first column at which the effect is beyond the margin, with that sign."""
+    found = effects[(effects["verdict"] == "beyond the margin") & (sign * effects["mean"] > 0)]
+    return listed([f"{x:g}" for x in found.iloc[:, 0]], "or")
 
 
-def report(name: str, subject: str, expected: int, advice: str) -> None:
-    curve, label = curves[name], DIALS[name].label
-    ids = [f"dial-{name}-{x:g}".replace(".", "_") for x in curve[label]]
-    page.effects(curve, ids, f"With the {label} at {{{label}:g}}, {subject}", DIALS[name].change)
-    said = rule(curve, expected, advice)
-    page.finding(f"rule-{name}", f"**{DIALS[name].change}.** {said}", brief=said.replace("`", ""))
+def rule(sign: int, advice: str, curve: pd.DataFrame, crossed: Any, elsewhere: Any) -> str:
+    """`sign` is +1 if the change should raise the measure, and -1 if it should lower it."""
+    label, threshold = curve.columns[0], beyond(curve, sign)
+    said = [f"{advice} It matters with the {label} at {threshold}."]
+    said = said if threshold else [f"We found no {label} at which it is shown to matter."]
+    if against := beyond(curve, -sign):
+        said.append(f"At {against} it goes the other way.")
+    if threshold and crossed is not None:
+        weights, against = beyond(crossed, sign), beyond(crossed, -sign)
+        reverses = f", and reverses at {against}" * bool(against)
+        said.append(f"That holds at a KL weight of {weights or 'none that we tried'}{reverses}.")
+    if threshold and elsewhere is not None:
+        (row,) = elsewhere.to_dict("records")
+        how = {
+            "beyond the margin": "carries over",
+            "not zero, size unsettled": "carries over in sign",
+        }
+        carries = how.get(row["verdict"]) if sign * row["mean"] > 0 else None
+        said.append(f"It {carries or 'is not shown to carry over'} to `{row['task']}`.")
+    return " ".join(said)
 
 
 # %%
-report(
-    "gae",
-    "`gae=episodic`",
-    expected=+1,
-    advice="Mend it if most reward comes late, but within the same update as the decision.",
-)
+def report(name: str, subject: str, advice: str) -> None:
+    curve, (change, label) = curves[name], CURVES[name]
+    ids = [f"dial-{name}-{x:g}".replace(".", "_") for x in curve[label]]
+    page.effects(curve, ids, f"With the {label} at {{{label}:g}}, {subject}", change)
+    elsewhere = judged("elsewhere", name, "task") if retune else None
+    if retune:
+        summary = "On a task that the rule was not drawn from."
+        page.effects(elsewhere, [f"elsewhere-{name}"], f"On {{task}}, {subject}", summary)
+    said = rule(EXPECTED[name], advice, curve, crossed.get(name), elsewhere)
+    page.finding(f"rule-{name}", f"**{change}.** {said}", brief=said.replace("`", ""))
+
+
+# %%
+report("gae", "`gae=episodic`", "Mend it if most reward comes late, but within one update.")
 
 # %% [markdown]
 # Where reward is paid at once, GAE only adds noise, and the default can win: see
@@ -161,10 +261,7 @@ report(
 
 # %%
 report(
-    "gate",
-    "`action_tokens=all`",
-    expected=+1,
-    advice="Lift the gate if the answer repeats a choice made in the thought.",
+    "gate", "`action_tokens=all`", "Lift the gate if the answer repeats a choice in the thought."
 )
 
 # %% [markdown]
@@ -179,7 +276,40 @@ report(
 # queues. A lone queue gets all the capacity at any weight above zero, so there is little to learn.
 
 # %%
-report("ratio", "`ratio=per_token`", +1, "Mend it if a response holds several decisions.")
+report("ratio", "`ratio=per_token`", "Mend it if a response holds several decisions.")
+
+# %% [markdown]
+# That curve is hardly a fair trial. The two ratios have the same gradient at 1, and here they
+# seldom stray far from it. So we also try three steps that each keep the ones before: thoughts of
+# 16 tokens with the gate lifted, 8 epochs in place of 2, and a clip of 0.0003, as in GSPO. A step
+# is fair only if one of its sides closes a quarter of the distance from frozen to the oracle. The
+# trial on another task above is the last of these steps.
+
+# %%
+from fidelity_lab.runs import gather
+
+if retune:
+    trial = judged("trial", "ratio", "step")
+    like = runs["trial", "ratio"]["long"].reference[0].settings
+    world = like.model_dump(include={*shared, *design.LONG_THOUGHTS, "steps_per_configuration"})
+    ends = gather(design.CONTROLS, seeds, recorded=8, environment=design.SCHEDULING, **world)
+    frozen, oracle = (np.mean([*map(mean_reward, its)]) for its in ends.values())
+    reached = [
+        max(np.mean([*map(mean_reward, x)]) for x in sides)
+        for sides in runs["trial", "ratio"].values()
+    ]
+    closed = (np.array(reached) - frozen) / (oracle - frozen)
+    matters = (closed >= 0.25) & (trial["verdict"] == "beyond the margin")
+    trial.insert(1, "closed", [f"{x:.0%}" for x in closed])
+    steps = listed(list(trial["step"][matters]))
+    said = (
+        f"matters at these fair steps: {steps}"
+        if steps
+        else "is not shown to matter at a fair step"
+    )
+    page.effects(
+        trial, "ratio-trial-{step}", "At the step {step}, `ratio=per_token`", f"The ratio {said}."
+    )
 
 # %% [markdown]
 # ## The behaviour pass, against the dropout rate
@@ -190,17 +320,30 @@ report("ratio", "`ratio=per_token`", +1, "Mend it if a response holds several de
 # is half of it. The {term}`embedded model` has 0.1.
 
 # %%
-report("behaviour_pass", "`old_policy_pass=eval`", +1, "Turn dropout off if its rate is high.")
+report("behaviour_pass", "`old_policy_pass=eval`", "Turn dropout off if its rate is high.")
+
+# %% [markdown]
+# `eval` also takes dropout out of the update, so that curve mixes the ratio's noise with ordinary
+# dropout. Here each is turned on alone, and then both, against runs that have neither.
+
+# %%
+if retune:
+    page.effects(
+        judged("trial", "behaviour_pass", ["rate", "dropout in"]),
+        "dropout-apart-{rate:g}-{dropout in}",
+        "Dropout of {rate:g} in one pass or both ({dropout in})",
+        "What dropout costs in the behaviour pass, in the update, and in both.",
+    )
 
 # %% [markdown]
 # ## The Fisher, against the dropout rate
 #
 # The original estimates the {term}`Fisher information` with the attention's dropout still on. Here
-# the change restores that, and we measure {term}`forgetting`, so a rise is a loss. PPO's own update
-# has no dropout on either side, so in the curve `fisher` the rate acts on the Fisher alone.
+# the change restores that, and we measure {term}`forgetting` from frozen snapshots, so a rise is a
+# loss. In the curve `fisher` both sides have the same dropout in PPO itself.
 
 # %%
-report("fisher", "`fisher_dropout=reference`", +1, "Estimate the Fisher with all dropout off.")
+report("fisher", "`fisher_dropout=reference`", "Estimate the Fisher with all dropout off.")
 
 # %% [markdown]
 # ## Replay, against the reward's scale
@@ -214,12 +357,7 @@ report("fisher", "`fisher_dropout=reference`", +1, "Estimate the Fisher with all
 # rows, at every scale, so it is the slope of this curve that shows the constant at work.
 
 # %%
-report(
-    "replay",
-    "hindsight replay",
-    expected=-1,
-    advice="Lower `success_reward` if a good reward is well under it, or replay does harm.",
-)
+report("replay", "hindsight replay", "Lower `success_reward` if a good reward is well under it.")
 
 # %% [markdown]
 # ## In your own work
@@ -232,8 +370,8 @@ report(
 #
 # ## What this does not show
 #
-# Each curve varies one quantity on one task, and the others stay at their defaults. Nothing was
-# retuned, and the runs are short, so a curve measures how fast a policy learns as much as how well.
+# Each curve varies one quantity on one task, and the others stay at their defaults. Only the KL
+# weight is tuned, and only at one point of four curves. The learning rate never is.
 #
 # The curves stop where our tiny model does. Eight decisions are not the hundreds of tokens of a
 # real model's answer, so a flat curve here does not show that it stays flat there.

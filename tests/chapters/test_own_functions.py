@@ -6,8 +6,6 @@ import pytest
 from chapter_cells import definitions
 from fidelity.metrics import Trace
 
-NO_CASE = "We found no case for mending it. By the delay, the effect is "
-
 
 def test_one_fresh_run_outside_the_band_neither_confirms_nor_contradicts():
     said = [definitions("first_run").replicates(inside, 3) for inside in (3, 2, 1)]
@@ -21,15 +19,41 @@ def test_thinning_averages_without_crossing_a_shift():
     assert thin.configurations.tolist() == ["a", "a", "\\x1b", "\\x1b"]
 
 
+BEYOND, UNSETTLED = "beyond the margin", "not zero, size unsettled"
+NO_CASE = "We found no delay at which it is shown to matter."
+
+
+def effects(label, *rows):
+    return pd.DataFrame(rows, columns=[label, "mean", "verdict"])
+
+
 @pytest.mark.parametrize(
     ("mean", "verdict", "said"),
     [
-        (2, "beyond the margin", "Mend it. By the delay, the effect is beyond the margin at 1"),
-        (-2, "beyond the margin", NO_CASE + "beyond the margin the other way at 1"),
-        (2, "not zero, size unsettled", NO_CASE + "unsettled at 1"),
+        (2, BEYOND, "Mend it. It matters with the delay at 1."),
+        (-2, BEYOND, f"{NO_CASE} At 1 it goes the other way."),
+        (2, UNSETTLED, NO_CASE),
     ],
 )
 def test_advice_is_given_only_if_its_effect_is_beyond_the_margin(mean, verdict, said):
-    curve = {"delay": [0, 1], "mean": [0.1, mean], "verdict": ["within the margin", verdict]}
-    rule = definitions("when_quirks_matter").rule(pd.DataFrame(curve), +1, "Mend it.")
-    assert rule == f"{said}; within the margin at 0."
+    curve = effects("delay", (0, 0.1, "within the margin"), (1, mean, verdict))
+    assert definitions("when_quirks_matter").rule(+1, "Mend it.", curve, None, None) == said
+
+
+@pytest.mark.parametrize(
+    ("mean", "verdict", "said"),
+    [
+        (-2, BEYOND, "carries over"),
+        (-2, UNSETTLED, "carries over in sign"),
+        (2, BEYOND, "is not shown to carry over"),
+        (-2, "cannot tell", "is not shown to carry over"),
+    ],
+)
+def test_a_rule_gives_its_conditions_and_whether_it_carries_over(mean, verdict, said):
+    curve, elsewhere = effects("scale", (1, -2, BEYOND)), effects("task", ("b", mean, verdict))
+    crossed = effects("kl", (0.1, 2, BEYOND), (0.2, -1, UNSETTLED), (0.3, -2, BEYOND))
+    assert (
+        definitions("when_quirks_matter")
+        .rule(-1, "", curve, crossed, elsewhere)
+        .endswith(f"That holds at a KL weight of 0.3, and reverses at 0.1. It {said} to `b`.")
+    )

@@ -9,10 +9,11 @@ import pytest
 from fidelity.errors import UserError
 from fidelity.metrics import Trace
 from fidelity.statistics import Contrast, audit
-from fidelity_lab.experiments import dials, pairs
+from fidelity_lab.experiments import pairs
 from fidelity_lab.experiments.audit import audit_tasks
-from fidelity_lab.experiments.design import FOUR, TUNING_SEEDS
+from fidelity_lab.experiments.design import AUDITED, FOUR, TUNING_SEEDS
 from fidelity_lab.experiments.dials import turn_dials
+from fidelity_lab.experiments.pairs import Sides, each_at_its_best
 from fidelity_lab.experiments.run_metrics import METRICS
 from fidelity_lab.experiments.verdicts import as_audited, judge_once
 from fidelity_lab.runs.gathering import NotRecorded, _only_recorded, only_recorded, seeded
@@ -59,8 +60,7 @@ def asked(monkeypatch):
         calls.append({k: [seeded(shared | v, s) for s in seeds] for k, v in variants.items()})
         return {name: list(map(MadeUp, group)) for name, group in calls[-1].items()}
 
-    for module in (pairs, dials):
-        monkeypatch.setattr(module, "gather", gather)
+    monkeypatch.setattr(pairs, "gather", gather)
     with in_mode(Mode(fresh_since=time.time())):
         yield calls
 
@@ -117,14 +117,12 @@ def test_ewc_is_judged_on_forgetting_under_a_schedule_with_a_revisit(asked):
     )
     found = both["scheduling_outbound"]
     lengths = {name: len(found.rows[name].reference[0].trace.occurrences) for name in found.rows}
-    assert lengths == dict.fromkeys([*FOUR, "four"], 3) | {"fisher_dropout": 4}
-    assert [each.settings.steps_per_configuration for each in both.values()] == [120, 60]
-    assert found.rows["fisher_dropout"].metric == "forgetting"
-    assert found.judged["fisher_dropout"].difference.mean == pytest.approx(0.2)
+    fisher = ["fisher_dropout", "fisher_dropout-protocol"]
+    assert lengths == dict.fromkeys([*FOUR, "four", "gae-tuned"], 3) | dict.fromkeys(fisher, 4)
     assert found.judged["fisher_dropout"].verdict == "beyond the margin"
     assert found.judged["gae"].verdict == "within the margin"
     tested = [name for name, each in found.judged.items() if each.counted]
-    assert tested == ["gae", "four", "fisher_dropout"]  # the rest are identities here
+    assert tested == ["gae", "four", *fisher, "gae-tuned"]  # the rest are identities here
     first = both["ticket_world"]
     assert first.rows["fisher_dropout"].metric == "snapshot_forgetting"
     assert first.judged["fisher_dropout"].difference.mean == pytest.approx(0.4)
@@ -171,12 +169,42 @@ def test_a_mistake_is_refused_before_any_run(asked, given, phrase):
     assert asked == []
 
 
-def test_each_dial_has_four_values_and_its_sides_differ_in_the_flip_alone(asked):
+def test_a_dial_at_its_default_is_the_audits_own_comparison(asked):
+    curves = turn_dials(retune=False)
+    rows = audit_tasks(AUDITED, retune=False)
+    for name, usual, task, row in [
+        ("gate", 0.5, "scheduling_outbound", "action_tokens"),
+        ("behaviour_pass", 0.1, "scheduling_outbound", "old_policy_pass"),
+        ("ratio", 4, "allocation_outbound", "ratio"),
+        ("fisher", 0.1, "ticket_world", "fisher_dropout"),
+    ]:
+        for ours, theirs in zip(
+            curves["curve", name][usual], rows[task].rows[row][1:3], strict=True
+        ):
+            assert [x.settings for x in ours] == [x.settings for x in theirs]
+
+
+def test_a_seed_takes_the_weight_that_was_best_on_the_other_seeds():
+    def arm(weight, rewards):
+        runs = [MadeUp(seeded({"kl_weight": weight}, seed)) for seed in range(3)]
+        for run, reward in zip(runs, rewards, strict=True):
+            run.trace = Trace([reward] * 3, ["a"] * 3)
+        return runs
+
+    # The first seed's 9 makes 0.1 the best for the other two, and not for itself.
+    crossed = {
+        x: Sides(arm(x, a), arm(x, b))
+        for x, a, b in [(0.1, [9, 0, 0], [0] * 3), (0.3, [1] * 3, [1] * 3)]
+    }
+    weights = [[run.settings.kl_weight for run in side] for side in each_at_its_best(crossed)]
+    assert weights == [[0.3, 0.1, 0.1], [0.3, 0.3, 0.3]]
+
+
+def test_each_dials_sides_differ_in_the_flip_alone(asked):
     dropouts = {"attention_dropout", "lora_dropout"}  # which cannot act on the side that lacks them
     differ = {}
-    for name, points in turn_dials().items():
-        assert len(points) == 4 and len(points[0].changed) == 8
-        ours, theirs = (points[-1][side][0].settings.model_dump() for side in (1, 2))
+    for (_, name), points in turn_dials(retune=False).items():
+        ours, theirs = (side[0].settings.model_dump() for side in points[max(points)])
         differ[name] = {x for x in ours if ours[x] != theirs[x]} - dropouts
     assert differ == {
         "gae": {"gae"},

@@ -71,15 +71,14 @@ def audit_tasks(
 ) -> dict[str, TaskAudit]:
     """Audit the switches on each task, or else one `change`, with `settings` on both sides.
 
-    The first task has the whole audit. On the rest the runs are shorter, nothing is tuned and no
-    snapshot is scored, and only the five switches that can change a run are flipped.
+    The first task has the whole audit. On the rest only GAE is tuned, and only the five switches
+    that can change a run are flipped.
     """
     plans = {}
     for task in environments:
         whole = task == environments[0]
-        steps = steps_per_configuration if whole else max(1, steps_per_configuration // 2)
-        pairs = _pairs(task, whole, steps, settings or {}, change or {})
-        plans[task] = pairs, _tunings(pairs) if retune and whole else {}
+        pairs = _pairs(task, whole, steps_per_configuration, settings or {}, change or {})
+        plans[task] = pairs, _tunings(pairs, with_kl=whole) if retune else {}
     forecast([x for plan in plans.values() for x in _requests(*plan, seeds)])
     return {task: _audit(*plan, seeds, margin) for task, plan in plans.items()}
 
@@ -95,8 +94,7 @@ def _pairs(
         raise UserError(f"The audit varies {name}, so leave it out of settings.")
     # Forgetting needs a revisit, and a ranking needs every family on one schedule.
     shared = {"schedule": design.revisiting(task)["schedule"]} if whole or change else {}
-    shared |= {"steps_per_configuration": steps, **({} if whole else {"evaluate": False})}
-    shared |= settings
+    shared |= {"steps_per_configuration": steps, **settings}
     before = validate(Settings, shared | {"environment": task}, "settings")
     if not change:
         pairs = design.audit(task) | (design.further_audit(task) if whole else {})
@@ -110,10 +108,11 @@ def _pairs(
     return {"change": pair}
 
 
-def _tunings(pairs: Mapping[str, Pair]) -> dict[str, Tuning]:
+def _tunings(pairs: Mapping[str, Pair], with_kl: bool) -> dict[str, Tuning]:
     flips = {name: pair for name, pair in pairs.items() if name in (*FOUR, "change")}
     first, found = next(iter(flips.values())), {}
-    if kl_tuning(first.sides[1]).grid[0]["kl_weight"] and "kl_weight" not in first.change:
+    with_kl &= "kl_weight" not in first.change
+    if with_kl and kl_tuning(first.sides[1]).grid[0]["kl_weight"]:
         found["default"] = kl_tuning(first.sides[1])
         found |= {name: kl_tuning(pair.sides[0]) for name, pair in flips.items()}
     if "gae" in flips and not {"gamma", "lam"} & first.shared.keys():

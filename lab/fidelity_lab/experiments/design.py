@@ -141,6 +141,7 @@ class Dial(NamedTuple):
     loud: float
     """The value at which the flip is crossed with the KL weight, and tried on another task."""
     other_task: str
+    measure: str = "reward"
 
     def at(self, value: float, task: str | None = None) -> Pair:
         return self.pair(task or self.task, value)
@@ -187,7 +188,7 @@ DIALS = {
     "gate": Dial(SCHEDULING, (0, 0.5, 0.75, 1), _FOLLOWS, 1, "scheduling_inbound"),
     "ratio": Dial(ALLOCATION, (1, 2, 4, 8), _option("queues", "ratio", 4), 8, TICKETS),
     "behaviour_pass": Dial(SCHEDULING, (0, 0.1, 0.2, 0.4), _behaviour_pass, 0.4, TICKETS),
-    "fisher": Dial(TICKETS, (0, 0.1, 0.2, 0.4), _fisher, 0.4, SCHEDULING),
+    "fisher": Dial(TICKETS, (0, 0.1, 0.2, 0.4), _fisher, 0.4, SCHEDULING, "snapshot_forgetting"),
     "replay": Dial(SCHEDULING, (0.01, 0.1, 0.3, 1, 10), _replay, 0.01, TICKETS),
 }
 KL_WEIGHTS = (0.05, 0.15, 0.3, 0.6)
@@ -215,13 +216,15 @@ RATIO_TRIAL = {
 
 
 def dropout_apart(rate: float) -> dict[str, Pair]:
-    """Dropout in one of the two passes alone, against none."""
-    none = DIALS["behaviour_pass"].at(rate).sides[0]
+    """Dropout in one of the two passes alone, and in both, against none."""
+    none = (curve := DIALS["behaviour_pass"].at(rate)).sides[0]
     alone: dict[str, Values] = {
         "behaviour": {"old_policy_pass": "train", "update_dropout": False},
         "update": {"update_dropout": True},
     }
-    return {name: Pair(SCHEDULING, x | dropout_at(rate), none) for name, x in alone.items()}
+    pairs = {name: Pair(SCHEDULING, x | dropout_at(rate), none) for name, x in alone.items()}
+    both = {"old_policy_pass": "train"} | dropout_at(rate)  # the curve's point, turned round
+    return pairs | {"both": Pair(SCHEDULING, both, none, curve.seeds)}
 
 
 DROPOUT_APART = (USUAL_DROPOUT, DIALS["behaviour_pass"].loud)

@@ -1,150 +1,60 @@
-"""For each quirk, the dial that should govern it. The values were fixed before any was run."""
+"""When each behaviour matters: the design's curves and trials, with a reader's values."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from fidelity.errors import UserError, unknown_name
-from fidelity.statistics import Contrast, Judged, audit
-from fidelity_lab.experiments.run_metrics import METRICS, Metric
-from fidelity_lab.runs.gathering import Request, forecast, gather
-from fidelity_lab.runs.run import Run
+from fidelity_lab.experiments import design
+from fidelity_lab.experiments.design import DIALS, Pair
+from fidelity_lab.experiments.pairs import Sides, gather_pairs, requests_for
+from fidelity_lab.runs.gathering import forecast, merged
 
-Values = dict[str, Any]
-SEEDS, STEPS, USUAL_DROPOUT = 8, 60, 0.1
-SCHEDULING = "scheduling_outbound"
-
-
-class Dial(NamedTuple):
-    """One experiment: the same flip, at several values of one dial."""
-
-    change: str
-    """What is changed, in words."""
-    label: str
-    """What the dial means, as on an axis."""
-    environment: str
-    values: tuple[float, ...]
-    arms: Callable[[Any], tuple[Values, Values]]
-    """For one value, the settings with the flip and without it."""
-    metric: str = "reward"
-
-    @property
-    def measure(self) -> Metric:
-        return METRICS[self.metric]
-
-
-def _option(name: str, flip: Values, **shared: Any) -> Callable[[Any], tuple[Values, Values]]:
-    def arms(value: Any) -> tuple[Values, Values]:
-        reference = {"task_options": {name: value}, **shared}
-        return reference | flip, reference
-
-    return arms
-
-
-def _attention(rate: float) -> Values:
-    return {} if rate == USUAL_DROPOUT else {"attention_dropout": rate}
-
-
-def _behaviour_pass(rate: float) -> tuple[Values, Values]:
-    """The adapters keep half the attention's rate. Under `eval` neither acts, so one arm serves."""
-    return {"old_policy_pass": "eval"}, _attention(rate) | {"lora_dropout": rate / 2}
-
-
-def _fisher(rate: float) -> tuple[Values, Values]:
-    """The update has no dropout on either side, so the rate acts in the Fisher alone."""
-    quiet = {"algorithm": "ppo_ewc", "old_policy_pass": "eval"}
-    return quiet | {"fisher_dropout": "reference"} | _attention(rate), quiet
-
-
-def _replay(scale: float) -> tuple[Values, Values]:
-    return {"algorithm": "ppo_her", "reward_scale": scale}, {"reward_scale": scale}
-
-
-DIALS = {
-    "gae": Dial(
-        "Real GAE",
-        "delay",
-        SCHEDULING,
-        (0, 1, 2, 5),
-        _option("delay", {"gae": "episodic"}, delayed_share=1),
-    ),
-    "gate": Dial(
-        "Lifting the gate",
-        "share that follows",
-        SCHEDULING,
-        (0, 0.5, 0.75, 1),
-        _option("follows_thought", {"action_tokens": "all"}),
-    ),
-    "ratio": Dial(
-        "A ratio for each token",
-        "number of decisions",
-        "allocation_outbound",
-        (1, 2, 4, 8),
-        _option("queues", {"ratio": "per_token"}),
-    ),
-    "behaviour_pass": Dial(
-        "Dropout off in PPO", "dropout rate", SCHEDULING, (0, 0.1, 0.2, 0.4), _behaviour_pass
-    ),
-    "fisher": Dial(
-        "Dropout in the Fisher",
-        "dropout rate",
-        "ticket_world",
-        (0, 0.1, 0.2, 0.4),
-        _fisher,
-        "forgetting",
-    ),
-    "replay": Dial(
-        "Hindsight replay", "reward over the constant", SCHEDULING, (0.01, 0.1, 1, 10), _replay
-    ),
-}
-"""The six experiments by name, each with its `change`, `environment` and `values`."""
-
-
-class Point(NamedTuple):
-    value: float
-    changed: Sequence[Run]
-    reference: Sequence[Run]
-    judged: Judged
+Experiment = tuple[str, str]
+"""Its kind, which is `curve`, `crossed`, `trial` or `elsewhere`, and its dial."""
 
 
 def turn_dials(
     seeds: int | None = None,
-    steps_per_configuration: int = STEPS,
-    margin: float | None = None,
+    steps_per_configuration: int = 120,
     values: Mapping[str, Sequence[float]] | None = None,
     settings: Mapping[str, Any] | None = None,
-) -> dict[str, list[Point]]:
-    """Each dial's curve, with every point judged in one audit. `values` replaces some dials'.
+    retune: bool = True,
+) -> dict[Experiment, dict[Any, Sides]]:
+    """The comparisons of each experiment. Without `retune` there are only the curves.
 
-    `settings` are for both sides of every point.
+    `values` replaces some curves'. `settings` are for both sides, unless an experiment sets them.
     """
-    for name, own in (values or {}).items():
+    shared = {**(settings or {}), "steps_per_configuration": steps_per_configuration}
+    wanted = {
+        experiment: {key: x._replace(shared=merged(shared, x.shared)) for key, x in pairs.items()}
+        for experiment, pairs in (_curves(values or {}) | (_further() if retune else {})).items()
+    }
+    forecast([x for pairs in wanted.values() for x in requests_for(pairs.values(), seeds)])
+    return {experiment: gather_pairs(pairs, seeds) for experiment, pairs in wanted.items()}
+
+
+def _curves(values: Mapping[str, Sequence[float]]) -> dict[Experiment, dict[Any, Pair]]:
+    for name, own in values.items():
         if name not in DIALS:
             raise unknown_name("curve", name, DIALS)
         if not own:
             raise UserError(f"The curve {name} has no values. Give one or more.")
-    wanted = {
-        name: {x: dial.arms(x) for x in sorted(set((values or {}).get(name, dial.values)))}
-        for name, dial in DIALS.items()
-    }
-    shared = {**(settings or {}), "steps_per_configuration": steps_per_configuration}
-    requests = {
-        name: Request(
-            {f"{x} {side}": arms[side] for x, arms in wanted[name].items() for side in (0, 1)},
-            seeds,
-            {"environment": dial.environment, **shared},
-            SEEDS,
-        )
-        for name, dial in DIALS.items()
-    }
-    forecast(list(requests.values()))
-    contrasts = {}
-    for name, request in requests.items():
-        runs = gather(request.variants, seeds, recorded=SEEDS, **request.shared)
-        measure = DIALS[name].measure.measure
-        for x in wanted[name]:
-            contrasts[name, x] = Contrast(runs[f"{x} 0"], runs[f"{x} 1"], measure, margin)
-    judged = audit(contrasts)
     return {
-        name: [Point(x, *contrasts[name, x][:2], judged[name, x]) for x in wanted[name]]
-        for name in DIALS
+        ("curve", name): {x: dial.at(x) for x in sorted(set(values.get(name, dial.values)))}
+        for name, dial in DIALS.items()
     }
+
+
+def _further() -> dict[Experiment, dict[Any, Pair]]:
+    found: dict[Experiment, dict[Any, Pair]] = {}
+    for name in design.CROSSED:
+        found["crossed", name] = design.sensitivity(name)
+    for name, dial in DIALS.items():
+        found["elsewhere", name] = {dial.other_task: design.on_another_task(name)}
+    found["trial", "ratio"] = design.RATIO_TRIAL
+    found["trial", "behaviour_pass"] = {
+        (rate, where): pair
+        for rate in design.DROPOUT_APART
+        for where, pair in design.dropout_apart(rate).items()
+    }
+    return found

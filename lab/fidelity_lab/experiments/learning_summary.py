@@ -1,5 +1,7 @@
 """Does a run learn, suffer at the shift, and learn again? Measures for `scores_frame`."""
 
+import statistics
+
 import pandas as pd
 
 from fidelity.metrics import settled_tail
@@ -13,6 +15,11 @@ def final_fifth(run: Run, visit: int = 0, measure: str = "reward") -> float:
     """The mean over the final fifth of one visit to a configuration, counting visits from 0."""
     _, start, stop = run.trace.occurrences[visit]
     return float(run.by_step(measure)[stop - settled_tail(stop - start) : stop].mean())
+
+
+def relearning(run: Run) -> float:
+    """The final fifth of each visit after the first, averaged."""
+    return statistics.fmean(final_fifth(run, x) for x in range(1, len(run.trace.occurrences)))
 
 
 def after_shift(run: Run) -> float:

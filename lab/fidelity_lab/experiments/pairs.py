@@ -4,6 +4,8 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from fidelity.statistics import mean_reward
 from fidelity_lab.experiments import design
 from fidelity_lab.experiments.design import TUNING_SEEDS, Pair, Values
@@ -77,6 +79,17 @@ def with_gae_tuned(pair: Pair) -> Pair:
     """GAE at its best `gamma` and `lam`. The degenerate side has neither to tune."""
     best: dict[str, Any] = gae_tuning(pair.sides[0]).best()
     return pair._replace(change={**pair.change, **best})
+
+
+def each_at_its_best(crossed: Mapping[Any, Sides]) -> Sides:
+    """Each side at its best value. A seed takes the best on the others, and so cannot choose."""
+
+    def best(tried: Sequence[Sequence[Run]]) -> list[Run]:
+        rewards = np.array([[*map(mean_reward, runs)] for runs in tried])
+        on_the_others = rewards.sum(axis=1, keepdims=True) - rewards
+        return [tried[value][seed] for seed, value in enumerate(on_the_others.argmax(axis=0))]
+
+    return Sides(*map(best, zip(*crossed.values(), strict=True)))
 
 
 def tuned_in_the_design(task: str) -> list[Pair]:

@@ -9,7 +9,12 @@ from fidelity.settings import FAMILIES
 from fidelity.statistics import Contrast, Judged, audit
 from fidelity.statistics.audits import every_pair
 from fidelity_lab.experiments import design
-from fidelity_lab.experiments.pairs import Sides, gather_pairs, tuned_in_the_design
+from fidelity_lab.experiments.pairs import (
+    Sides,
+    each_at_its_best,
+    gather_pairs,
+    tuned_in_the_design,
+)
 from fidelity_lab.experiments.run_metrics import MEASURES
 from fidelity_lab.places import record_folder
 from fidelity_lab.runs.gathering import NotRecorded, only_recorded
@@ -52,6 +57,8 @@ def _of_the_design(task: str, record: str) -> dict[Any, Judged]:
                 rows = gather_pairs(design.audit(task) | design.further_audit(task))
                 for version, group in versions_of_families(rows).items():
                     contrasts += every_pair(version, group).values()
+            for name in (x for x in design.CROSSED if design.DIALS[x].task == task):
+                contrasts += [Contrast(*each_at_its_best(gather_pairs(design.sensitivity(name))))]
     except NotRecorded:
         return {}
     for key, pair in pairs.items():

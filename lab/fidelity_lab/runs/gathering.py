@@ -69,7 +69,7 @@ class Request(NamedTuple):
     def plan(self, unless_given: int) -> dict[str, list[Settings]]:
         seeds = unless_given if self.seeds is None else self.seeds
         numbers = range(seeds) if isinstance(seeds, int) else seeds
-        values = {name: _merged(self.shared, own) for name, own in self.variants.items()}
+        values = {name: merged(self.shared, own) for name, own in self.variants.items()}
         return {name: [seeded(each, seed) for seed in numbers] for name, each in values.items()}
 
     @property
@@ -78,7 +78,8 @@ class Request(NamedTuple):
         return digest([[x.model_dump() for x in runs] for runs in self.plan(1).values()])
 
 
-def _merged(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+def merged(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """Both, with `own` winning, and that goes for each of the `task_options` too."""
     options = [each.get("task_options") for each in (shared, own)]
     both = all(isinstance(each, dict) for each in options)
     return {**shared, **own} | (
