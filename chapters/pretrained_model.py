@@ -1,15 +1,15 @@
 # %% [markdown]
-# # The same code on a pretrained model
+# # On a model that we did not make
 #
 # All the other runs in this book use the *embedded* model, a tiny one that we built and trained
 # ourselves. We gave it Qwen's think tokens and some attention dropout, so that the odd behaviours
-# would have something to act on. Do they still appear on a model that someone else made?
+# would have something to act on. Do its findings hold on someone else's model?
 #
-# The code runs unchanged, but a behaviour appears only if the model has its cause. By default this
-# chapter trains a real model for a minute or two, and then looks for each cause in turn.
+# We train `EleutherAI/pythia-14m` beside ours, and ask whether it learns, and whether the gate and
+# GAE matter to it. Then we look for each behaviour's cause in one model, which you may choose.
 #
-# *Read first:* {doc}`action_tokens`, {doc}`sequence_mean_ratio`, {doc}`old_policy_pass` and
-# {doc}`ewc_fisher`. The default model is a download of about 270 MB.
+# *Read first:* {doc}`action_tokens`, {doc}`degenerate_gae`, {doc}`old_policy_pass` and
+# {doc}`ewc_fisher`.
 
 # %% tags=["remove-cell"]
 from typing import Annotated, Any, Literal
@@ -17,24 +17,42 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 # %% tags=["parameters"]
-# A hub name, NAME@REVISION or a local folder. If it cannot be loaded, the chapter stops.
+# Paired runs of Pythia and of our model. Unset, it is the record's 8, or 3 where they are trained.
+seeds: Annotated[int | None, Field(ge=1, le=100)] = None
+# World steps between shifts, in those runs.
+steps_per_configuration: Annotated[int, Field(ge=1, le=10_000)] = 120
+# The model to examine: a hub name, NAME@REVISION or a local folder. It must load.
 model: Annotated[str | None, Field(min_length=1)] = None
-# Used when model is unset. If it is out of reach, the embedded model stands in.
-default_model: Annotated[str, Field(min_length=1)] = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# Examined when model is unset. If it is out of reach, the embedded model stands in.
+default_model: Annotated[str, Field(min_length=1)] = "EleutherAI/pythia-14m"
 # Never use the model hub.
 offline: bool = False
 # auto (CUDA if it works, but the CPU for the embedded model), cpu, mps, cuda or cuda:N.
 device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
 # The precision of the model's frozen weights.
 dtype: Literal["float32", "bfloat16"] = "float32"
-# Steps of a pretrained model's supervised start. The embedded model keeps its own.
-supervised_steps: Annotated[int, Field(ge=1, le=100_000)] = 24
+# Steps of the examined model's supervised start. The embedded model keeps its own.
+supervised_steps: Annotated[int, Field(ge=1, le=100_000)] = 48
 # Responses in each PPO update, and in each batch that the chapter examines.
 rows_per_update: Annotated[int, Field(ge=2, le=64)] = 6
 # PPO updates in each of the three configurations.
 updates_per_configuration: Annotated[int, Field(ge=1, le=1000)] = 2
-# Further settings for the run, as in {learning_rate: 0.001}. They are those of fidelity train.
+# Further settings for the examined model's run, as in {learning_rate: 0.001}.
 settings: dict[str, Any] = {}
+
+# %% [markdown]
+# ## Two models on one task
+#
+# Pythia has six layers where ours has one, and was pretrained on ordinary text. It runs through
+# `transformers` and PEFT, with none of our own forward pass. The task is outbound
+# {doc}`scheduling <scheduling_task>`, with a teacher whose answer always repeats its thought. The
+# choice of model and task is **reconstructed**, and {doc}`the design <../book/design>` came first.
+#
+# Two things make it small enough for one core. Its {term}`supervised start` trains every weight,
+# and PPO then trains only adapters. And we **cut its vocabulary**, which holds nine tenths of its
+# weights. We keep the single bytes, the special tokens, and the tokens of the teacher's lessons
+# with the merges that make them. The task's text is split just as before, but the model can no
+# longer say most English words in one token.
 
 # %%
 import os
@@ -42,48 +60,130 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import seaborn as sns
 
 from fidelity.errors import UserError
 from fidelity.settings import Settings
 from fidelity_lab.book import page
-from fidelity_lab.book.page.plots import whole_ticks
-from fidelity_lab.runs import locate
+from fidelity_lab.experiments import design
+from fidelity_lab.experiments.pairs import all_recorded, gather_pairs
+from fidelity_lab.runs import gather, locate
+from fidelity_lab.tidy import effects_frame, rewards_frame, t_interval
 
 if offline:
     os.environ["HF_HUB_OFFLINE"] = "1"  # the hub's client reads this when it is first imported
 
-chosen = model or default_model
-if model is not None:
-    locate(model)
-elif offline:
-    chosen, reason = "embedded", "it was made offline"
-else:
+
+def in_reach(model: str) -> bool:
     try:
-        locate(default_model)
+        return not offline and bool(locate(model))
     except UserError:
-        chosen, reason = "embedded", "that model could not be reached"
-if chosen != (model or default_model):
-    page.notice(
-        f"This page uses the embedded model in place of {page.plain(default_model)}, because "
-        f"{reason}. Its results say nothing about a pretrained model."
+        return False
+
+
+length = {"steps_per_configuration": steps_per_configuration}
+asked = {"Pythia": design.on_a_model(design.PYTHIA | length), "Ours": design.on_a_model(length)}
+if not (all_recorded(asked["Pythia"], seeds) or in_reach(design.PYTHIA["model"])):
+    page.notice("Pythia is left out: these runs are not in the record, and it is out of reach.")
+    del asked["Pythia"]
+sides = {who: gather_pairs(pairs, seeds) for who, pairs in asked.items()}
+task = asked["Ours"]["gate"].sides[1]
+oracle = gather({"oracle": {"algorithm": "oracle"}}, seeds, recorded=8, **task)["oracle"]
+
+figure, panels = page.subplots(2, len(sides), height=5.4, sharex=True, sharey=True, squeeze=False)
+colours = page.COLOURS | {"the gate on": "C0", "the gate lifted": "C1", "and GAE": "C2"}
+for (who, its), (above, below) in zip(sides.items(), panels.T, strict=True):
+    lifted, frozen = its["learns"]
+    at_once = {"frozen": frozen, "the gate on": its["gate"].reference, "the gate lifted": lifted}
+    late = {"the gate lifted": its["gae"].reference, "and GAE": its["gae"].changed}
+    for axes, pay, runs in [
+        (above, "at once", at_once | {"oracle": oracle}),
+        (below, "late", late),
+    ]:
+        style = {"hue": "variant", "palette": colours, "errorbar": t_interval}
+        sns.lineplot(rewards_frame(runs), x="step", y="reward", **style, ax=axes)
+        axes.set(title=f"{who}, paid {pay}")
+page.legend(figure)
+
+# %% tags=["hide-input"]
+for axes in panels.flat:
+    page.mark_shifts(axes, oracle[0].trace, names=False)
+page.figure(
+    figure,
+    "two-models",
+    caption="The two models side by side. Above, PPO with the gate and without. Below, all pay "
+    "comes two steps late, and the gate is lifted. Upright lines mark the shifts. "
+    + page.about_runs(next(iter(sides.values()))["learns"].changed),
+    alt="Learning curves for Pythia on the left and our model on the right: with and without the "
+    "gate above, and with and without GAE below.",
+)
+
+# %%
+CHANGES = {"learns": "PPO, against frozen", "gate": "lifting the gate", "gae": "GAE, paid late"}
+pairs = {(who, CHANGES[x], x): its[x] for x in CHANGES for who, its in sides.items()}
+effects = effects_frame(pairs, by=["model", "change", "question"])
+IDS = {"Pythia": "pretrained", "Ours": "embedded"}
+ids = [f"{IDS[who]}-{x}{'-effect' * (x != 'learns')}" for who, _, x in pairs]
+summary = "Does each model learn, and what do the gate and GAE do to it?"
+page.effects(effects.drop(columns="question"), ids, "{model}: {change}", summary)
+
+# %% tags=["hide-input"]
+from fidelity_lab.experiments.learning_summary import final_fifth, share
+
+
+def closed(learnt: Any, frozen: Any) -> str:
+    top, reached, start = (pd.Series(map(final_fifth, x)) for x in (oracle, learnt, frozen))
+    return share(reached - start, top - start)
+
+
+page.finding(
+    "pretrained-closes",
+    "By the last fifth of the first configuration, PPO has closed this share of the distance from "
+    "the frozen start to the oracle.",
+    numbers={
+        f"{who}, with the gate {how}": closed(runs, its["learns"].reference)
+        for who, its in sides.items()
+        for how, runs in zip(["lifted", "on"], its["gate"], strict=True)
+    },
+)
+if len(sides) == 2:
+    said = {}
+    for question, rows in effects.query("question != 'learns'").groupby("change", sort=False):
+        verdicts, one_way = set(rows["verdict"]), rows["mean"].prod() > 0
+        agree = verdicts == {"within the margin"} or (verdicts == {"beyond the margin"} and one_way)
+        said[question] = "they agree" if agree else "not shown to agree"
+    page.finding(
+        "pretrained-agrees",
+        "The models agree on a change if both effects are beyond the margin in one direction, or "
+        "both are within it.",
+        numbers=said,
     )
 
-pretrained = chosen != "embedded"
-label = (Path(chosen).name or "Your model") if pretrained else "Embedded"
-name = page.plain(label) if pretrained else "the embedded model"
-
 # %% [markdown]
-# ## One run
+# RESULT
 #
-# To change the model, change `model`. The other settings below only shrink the run, so that it fits
-# on one processor core. The switches keep their defaults, unless `settings` changes them.
+# ## Examine any model
 #
-# The run has the usual two stages: a {term}`supervised start` on a noisy teacher's answers, and
-# then {term}`PPO`. That order is **published** ({ref}`source A <source-a>`). The prompt, the sizes
-# and the choice of model are **reconstructed**.
+# A behaviour appears only if the model has its cause. To look for each cause we need only a short
+# run on tickets, of whichever `model` you name. The switches keep their defaults. The run has the
+# usual two stages, a supervised start and then {term}`PPO`, an order that is **published**
+# ({ref}`source A <source-a>`).
 
 # %%
 from fidelity_lab.runs import announce, run_many
+
+if model is not None:
+    locate(model)
+chosen = model or (default_model if in_reach(default_model) else "embedded")
+if chosen != (model or default_model):
+    page.notice(
+        f"From here on the embedded model stands in for {page.plain(default_model)}, which is out "
+        "of reach. What follows says nothing about a pretrained model."
+    )
+pretrained, is_pythia = chosen != "embedded", chosen == design.PYTHIA["model"].partition("@")[0]
+label = (Path(chosen).name or "Your model") if pretrained else "Embedded"
+name = page.plain(label) if pretrained else "the embedded model"
+small = {x: design.PYTHIA[x] for x in ("vocabulary", "supervised_weights", "supervised_rate")}
 
 VARIED = [
     "algorithm",
@@ -106,6 +206,7 @@ shrunk = Settings(
     copies=rows_per_update,
     minibatch_rows=(rows_per_update + 1) // 2,
     epochs=1,
+    **(small if is_pythia else {}),
 ).replace(**shared)
 announce([shrunk])
 (run,) = run_many([shrunk])
@@ -159,6 +260,15 @@ page.table(
     "the adapters and the value head.",
 )
 page.say(f"The run used the device `{run.record['resolved']['device']}`, in {dtype}.")
+if is_pythia:
+    from transformers import AutoTokenizer
+
+    kept = supervised_start(Settings(**design.PYTHIA | task | {"supervised_steps": 0})).tokenizer
+    page.finding(
+        "pretrained-vocabulary",
+        f"Of Pythia's {len(AutoTokenizer.from_pretrained(chosen)):,} tokens, {len(kept)} are kept "
+        f"for scheduling, and {len(start.tokenizer)} for tickets.",
+    )
 
 # %% [markdown]
 # ## A case to work by hand
@@ -236,36 +346,6 @@ page.finding(
 # and gives no policy gradient at all. PPO alone cannot teach the format to a model that never
 # stumbles on it.
 #
-# ## Then, a few updates
-#
-# Each {term}`update` is the real thing: the model samples responses, the world scores them, and the
-# adapters move. Only the sizes are small.
-
-# %% tags=["hide-input"]
-HEADINGS = {
-    "update": "Update",
-    "configuration": "Configuration",
-    "mean_reward": "Reward",
-    "gated_tokens": "Gated tokens",
-    "first_ratio_error": "First ratio error",
-    "gradient_norm": "Gradient norm",
-}
-updates = run.updates
-page.table(
-    updates[list(HEADINGS)].rename(columns=HEADINGS).head(12),
-    "pretrained-updates",
-    caption=f"The first {min(len(updates), 12)} lines of the update log. Each reward is a mean of "
-    f"{rows_per_update} decisions. The first ratio error is the largest distance of an importance "
-    "ratio from 1, before the update has moved any weight.",
-)
-noise = outcomes.reward.std() / np.sqrt(rows_per_update)
-usual = Settings().copies * Settings().steps_per_configuration * 3
-page.say(
-    f"Each reward has a standard error of about {noise:.2f}, so beware of reading a trend into "
-    f"them. The run has {len(outcomes):,} decisions, where the book's usual run has {usual:,}."
-)
-
-# %% [markdown]
 # ## Which behaviours show?
 #
 # All the behaviours below are **reported** ({ref}`the fidelity notes <source-notes>`), and the code
@@ -335,6 +415,9 @@ page.finding(
 
 
 # %% tags=["hide-input"]
+from fidelity_lab.book.page.plots import whole_ticks
+
+
 def tokens_of(policy: Policy, batch: Batch) -> Any:
     prompts, responses = zip(*((row.prompt, row.response) for row in batch.rows), strict=True)
     return collate(prompts, responses, policy.device)
@@ -346,6 +429,7 @@ def log_probs(policy: Policy, batch: Batch, dropout: bool) -> torch.Tensor:
         return policy(tokens_of(policy, batch)).log_probs.cpu()
 
 
+updates = run.updates
 with seeded_torch(0, shrunk.threads):
     drift = log_probs(load_checkpoint(run.folder, shrunk), batch, dropout=False)
     drift -= log_probs(start, batch, dropout=False)
@@ -472,9 +556,6 @@ else:
 page.finding("pretrained-fisher", f"On {name}, two `reference` Fisher estimates {fisher_verdict}.")
 
 # %% [markdown]
-# This chapter adds findings to the {doc}`ledger <../book/ledger>`, and no claims. What it measures
-# belongs to one model, and you may have chosen another.
-#
 # ## In your own work
 #
 # - Before you train, tokenise one well-formed response and print what the gate keeps. Then watch
@@ -483,18 +564,17 @@ page.finding("pretrained-fisher", f"On {name}, two `reference` Fisher estimates 
 #   people can run the same code and disagree about whether a behaviour exists.
 # - Try another model with `fidelity run pretrained_model -p model distilbert/distilgpt2`. That one
 #   has no chat template, no pad token and other names for its layers. A local folder works too.
-# - For a longer run, use `fidelity train -p model NAME`, which can resume if it is stopped. See
-#   {doc}`the manual <../book/manual/training>`.
+# - To train Pythia yourself, run `fidelity train -f editions/pythia.yaml`. To put another question
+#   to it, give that file to `fidelity compare`. See {doc}`the manual <../book/manual/training>`.
 #
 # ## What this does not show
 #
-# One short run shows mechanism, not learning. It cannot say whether PPO would improve this model,
-# or whether any switch would change the result. For that the book has only the embedded model, in
-# {doc}`switch_audit`.
+# Pythia is one small model on one task, at one learning rate and KL weight, and neither was tuned
+# for it here. After a supervised start on every weight, we do not know how much of its pretraining
+# is left. It is not of the Qwen family, after which the gate is named.
 #
-# The default model is our choice, and is not of the Qwen family after which the gate is
-# named. And although `device` puts a pretrained model on CUDA where there is one, that path has
-# only been simulated: the book was written and tested without a GPU.
+# The short run shows mechanism, and not learning. And although `device` puts a pretrained model on
+# CUDA where there is one, that path has only been simulated: the book was written without a GPU.
 #
 # ## Exercises
 #
@@ -510,7 +590,7 @@ page.finding("pretrained-fisher", f"On {name}, two `reference` Fisher estimates 
 # :class: dropdown
 # ```
 #
-# The inputs and outputs of one block add up to 5,184. These are the default model's shapes, and the
+# The inputs and outputs of one block add up to 5,184. These are SmolLM2-135M's shapes, and the
 # answer is about half of one per cent of its 135 million weights.
 
 # %%
