@@ -527,8 +527,8 @@ page.table(
     "pretrained-dropout",
     caption="How far two repeats differ at the supervised start. For the ratio it is the largest "
     f"distance from 1 among {len(batch)} responses. For the Fisher estimate, made from two "
-    "responses, it is the length of the difference over the length of the first estimate. The "
-    "embedded model's adapters are still zero, so its first two figures differ only by chance.",
+    "responses, it is the length of the difference over the length of the first estimate. A "
+    "start that trains every weight leaves the adapters at zero, where their dropout does nothing.",
     formats=".4f",
 )
 
@@ -536,10 +536,10 @@ ROUNDING = 5e-5
 found = differences[label]
 if found[OWN] > ROUNDING:
     ratio_verdict = f"is up to {found[OWN]:.4f} from 1 through the model's own dropout alone"
-elif found[BOTH] > ROUNDING:
+elif max(found[BOTH], updates.first_ratio_error.max()) > ROUNDING:
     ratio_verdict = (
-        f"is 1 as the model ships. Our adapters' dropout of {shrunk.lora_dropout:g} moves it by "
-        f"up to {found[BOTH]:.4f}, so the behaviour shows only because of a setting of ours"
+        f"is 1 as the model ships. It moves only through our adapters' dropout of "
+        f"{shrunk.lora_dropout:g}, once they have learnt something"
     )
 else:
     ratio_verdict = "is 1, with or without the adapters' dropout, so the behaviour does not show"
