@@ -10,6 +10,7 @@ from fidelity.statistics import Summary, mean_reward, summarise
 from fidelity_lab.runs.run import Run
 
 _summaries: weakref.WeakKeyDictionary[Run, Summary] = weakref.WeakKeyDictionary()
+_snapshots: weakref.WeakKeyDictionary[Run, SnapshotScores] = weakref.WeakKeyDictionary()
 
 
 def summary_of(run: Run) -> Summary:
@@ -53,8 +54,10 @@ def _from_snapshots(metric: Callable[[SnapshotScores, Trace], Any]) -> Callable[
     def measure(run: Run) -> float | None:
         if not run.settings.evaluate:
             return None
-        scores = run.evaluations.set_index(["step", "configuration"])["reward"]
-        return metric(scores.to_dict(), run.trace)
+        if run not in _snapshots:
+            scores = run.evaluations.set_index(["step", "configuration"])["reward"]
+            _snapshots[run] = scores.to_dict()
+        return metric(_snapshots[run], run.trace)
 
     return measure
 

@@ -19,6 +19,7 @@ SLOW_IMPORTS = (
     *("seaborn", "scipy.stats", "matplotlib.backends.backend_svg", "torch._dynamo"),
     *("ipykernel.ipkernel", "ipykernel.debugger", "fidelity_lab.book.page.findings"),
     *("fidelity_lab.book.page.figures", "fidelity_lab.runs.resuming", "fidelity.algorithms.ppo"),
+    "matplotlib.backends.backend_pdf",
 )
 _INLINE = "module://matplotlib_inline.backend_inline"
 
