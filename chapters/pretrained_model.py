@@ -1,15 +1,15 @@
 # %% [markdown]
-# # The same code on a pretrained model
+# # On a model that we did not make
 #
 # All the other runs in this book use the *embedded* model, a tiny one that we built and trained
 # ourselves. We gave it Qwen's think tokens and some attention dropout, so that the odd behaviours
-# would have something to act on. Do they still appear on a model that someone else made?
+# would have something to act on. Do they appear on someone else's model?
 #
-# The code runs unchanged, but a behaviour appears only if the model has its cause. By default this
-# chapter trains a real model for a minute or two, and then looks for each cause in turn.
+# The code runs unchanged, but a behaviour appears only if the model has its cause. So we look for
+# each cause in `EleutherAI/pythia-14m`, or in a model that you choose.
 #
 # *Read first:* {doc}`action_tokens`, {doc}`sequence_mean_ratio`, {doc}`old_policy_pass` and
-# {doc}`ewc_fisher`. The default model is a download of about 270 MB.
+# {doc}`ewc_fisher`.
 
 # %% tags=["remove-cell"]
 from typing import Annotated, Any, Literal
@@ -17,24 +17,36 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 # %% tags=["parameters"]
-# A hub name, NAME@REVISION or a local folder. If it cannot be loaded, the chapter stops.
+# The model to examine: a hub name, NAME@REVISION or a local folder. It must load.
 model: Annotated[str | None, Field(min_length=1)] = None
-# Used when model is unset. If it is out of reach, the embedded model stands in.
-default_model: Annotated[str, Field(min_length=1)] = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# Examined when model is unset. If it is out of reach, the embedded model stands in.
+default_model: Annotated[str, Field(min_length=1)] = "EleutherAI/pythia-14m"
 # Never use the model hub.
 offline: bool = False
 # auto (CUDA if it works, but the CPU for the embedded model), cpu, mps, cuda or cuda:N.
 device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
 # The precision of the model's frozen weights.
 dtype: Literal["float32", "bfloat16"] = "float32"
-# Steps of a pretrained model's supervised start. The embedded model keeps its own.
-supervised_steps: Annotated[int, Field(ge=1, le=100_000)] = 24
+# Steps of the examined model's supervised start. The embedded model keeps its own.
+supervised_steps: Annotated[int, Field(ge=1, le=100_000)] = 48
 # Responses in each PPO update, and in each batch that the chapter examines.
 rows_per_update: Annotated[int, Field(ge=2, le=64)] = 6
 # PPO updates in each of the three configurations.
 updates_per_configuration: Annotated[int, Field(ge=1, le=1000)] = 2
-# Further settings for the run, as in {learning_rate: 0.001}. They are those of fidelity train.
+# Further settings for the examined model's run, as in {learning_rate: 0.001}.
 settings: dict[str, Any] = {}
+
+# %% [markdown]
+# ## One short run
+#
+# To look for each cause we need only a short run on tickets. The switches keep their defaults. The
+# run has the usual two stages, a {term}`supervised start` and then {term}`PPO`, an order that is
+# **published** ({ref}`source A <source-a>`). The sizes and the model are **reconstructed**.
+#
+# Two things make Pythia small enough for one core. Its supervised start trains every weight, and
+# PPO then trains only adapters. And we **cut its vocabulary**, which holds nine tenths of its
+# weights. We keep the single bytes, the special tokens, and the tokens of the teacher's lessons
+# with the merges that make them. The task's text is split just as before.
 
 # %%
 import os
@@ -46,44 +58,32 @@ import pandas as pd
 from fidelity.errors import UserError
 from fidelity.settings import Settings
 from fidelity_lab.book import page
-from fidelity_lab.book.page.plots import whole_ticks
-from fidelity_lab.runs import locate
+from fidelity_lab.experiments import design
+from fidelity_lab.runs import announce, locate, run_many
 
 if offline:
     os.environ["HF_HUB_OFFLINE"] = "1"  # the hub's client reads this when it is first imported
 
-chosen = model or default_model
+
+def in_reach(model: str) -> bool:
+    try:
+        return not offline and bool(locate(model))
+    except UserError:
+        return False
+
+
 if model is not None:
     locate(model)
-elif offline:
-    chosen, reason = "embedded", "it was made offline"
-else:
-    try:
-        locate(default_model)
-    except UserError:
-        chosen, reason = "embedded", "that model could not be reached"
+chosen = model or (default_model if in_reach(default_model) else "embedded")
 if chosen != (model or default_model):
     page.notice(
-        f"This page uses the embedded model in place of {page.plain(default_model)}, because "
-        f"{reason}. Its results say nothing about a pretrained model."
+        f"The embedded model stands in for {page.plain(default_model)}, which is out "
+        "of reach. This page says nothing about a pretrained model."
     )
-
-pretrained = chosen != "embedded"
+pretrained, is_pythia = chosen != "embedded", chosen == design.PYTHIA["model"].partition("@")[0]
 label = (Path(chosen).name or "Your model") if pretrained else "Embedded"
 name = page.plain(label) if pretrained else "the embedded model"
-
-# %% [markdown]
-# ## One run
-#
-# To change the model, change `model`. The other settings below only shrink the run, so that it fits
-# on one processor core. The switches keep their defaults, unless `settings` changes them.
-#
-# The run has the usual two stages: a {term}`supervised start` on a noisy teacher's answers, and
-# then {term}`PPO`. That order is **published** ({ref}`source A <source-a>`). The prompt, the sizes
-# and the choice of model are **reconstructed**.
-
-# %%
-from fidelity_lab.runs import announce, run_many
+small = {x: design.PYTHIA[x] for x in ("vocabulary", "supervised_weights", "supervised_rate")}
 
 VARIED = [
     "algorithm",
@@ -106,6 +106,7 @@ shrunk = Settings(
     copies=rows_per_update,
     minibatch_rows=(rows_per_update + 1) // 2,
     epochs=1,
+    **(small if is_pythia else {}),
 ).replace(**shared)
 announce([shrunk])
 (run,) = run_many([shrunk])
@@ -159,6 +160,14 @@ page.table(
     "the adapters and the value head.",
 )
 page.say(f"The run used the device `{run.record['resolved']['device']}`, in {dtype}.")
+if is_pythia:
+    from transformers import AutoTokenizer
+
+    page.finding(
+        "pretrained-vocabulary",
+        f"Of Pythia's {len(AutoTokenizer.from_pretrained(chosen)):,} tokens, "
+        f"{len(start.tokenizer)} are kept for tickets.",
+    )
 
 # %% [markdown]
 # ## A case to work by hand
@@ -236,36 +245,6 @@ page.finding(
 # and gives no policy gradient at all. PPO alone cannot teach the format to a model that never
 # stumbles on it.
 #
-# ## Then, a few updates
-#
-# Each {term}`update` is the real thing: the model samples responses, the world scores them, and the
-# adapters move. Only the sizes are small.
-
-# %% tags=["hide-input"]
-HEADINGS = {
-    "update": "Update",
-    "configuration": "Configuration",
-    "mean_reward": "Reward",
-    "gated_tokens": "Gated tokens",
-    "first_ratio_error": "First ratio error",
-    "gradient_norm": "Gradient norm",
-}
-updates = run.updates
-page.table(
-    updates[list(HEADINGS)].rename(columns=HEADINGS).head(12),
-    "pretrained-updates",
-    caption=f"The first {min(len(updates), 12)} lines of the update log. Each reward is a mean of "
-    f"{rows_per_update} decisions. The first ratio error is the largest distance of an importance "
-    "ratio from 1, before the update has moved any weight.",
-)
-noise = outcomes.reward.std() / np.sqrt(rows_per_update)
-usual = Settings().copies * Settings().steps_per_configuration * 3
-page.say(
-    f"Each reward has a standard error of about {noise:.2f}, so beware of reading a trend into "
-    f"them. The run has {len(outcomes):,} decisions, where the book's usual run has {usual:,}."
-)
-
-# %% [markdown]
 # ## Which behaviours show?
 #
 # All the behaviours below are **reported** ({ref}`the fidelity notes <source-notes>`), and the code
@@ -335,6 +314,9 @@ page.finding(
 
 
 # %% tags=["hide-input"]
+from fidelity_lab.book.page.plots import whole_ticks
+
+
 def tokens_of(policy: Policy, batch: Batch) -> Any:
     prompts, responses = zip(*((row.prompt, row.response) for row in batch.rows), strict=True)
     return collate(prompts, responses, policy.device)
@@ -346,6 +328,7 @@ def log_probs(policy: Policy, batch: Batch, dropout: bool) -> torch.Tensor:
         return policy(tokens_of(policy, batch)).log_probs.cpu()
 
 
+updates = run.updates
 with seeded_torch(0, shrunk.threads):
     drift = log_probs(load_checkpoint(run.folder, shrunk), batch, dropout=False)
     drift -= log_probs(start, batch, dropout=False)
@@ -443,8 +426,8 @@ page.table(
     "pretrained-dropout",
     caption="How far two repeats differ at the supervised start. For the ratio it is the largest "
     f"distance from 1 among {len(batch)} responses. For the Fisher estimate, made from two "
-    "responses, it is the length of the difference over the length of the first estimate. The "
-    "embedded model's adapters are still zero, so its first two figures differ only by chance.",
+    "responses, it is the length of the difference over the length of the first estimate. A "
+    "start that trains every weight leaves the adapters at zero, where their dropout does nothing.",
     formats=".4f",
 )
 
@@ -452,10 +435,10 @@ ROUNDING = 5e-5
 found = differences[label]
 if found[OWN] > ROUNDING:
     ratio_verdict = f"is up to {found[OWN]:.4f} from 1 through the model's own dropout alone"
-elif found[BOTH] > ROUNDING:
+elif max(found[BOTH], updates.first_ratio_error.max()) > ROUNDING:
     ratio_verdict = (
-        f"is 1 as the model ships. Our adapters' dropout of {shrunk.lora_dropout:g} moves it by "
-        f"up to {found[BOTH]:.4f}, so the behaviour shows only because of a setting of ours"
+        f"is 1 as the model ships. It moves only through our adapters' dropout of "
+        f"{shrunk.lora_dropout:g}, once they have learnt something"
     )
 else:
     ratio_verdict = "is 1, with or without the adapters' dropout, so the behaviour does not show"
@@ -472,9 +455,6 @@ else:
 page.finding("pretrained-fisher", f"On {name}, two `reference` Fisher estimates {fisher_verdict}.")
 
 # %% [markdown]
-# This chapter adds findings to the {doc}`ledger <../book/ledger>`, and no claims. What it measures
-# belongs to one model, and you may have chosen another.
-#
 # ## In your own work
 #
 # - Before you train, tokenise one well-formed response and print what the gate keeps. Then watch
@@ -483,18 +463,16 @@ page.finding("pretrained-fisher", f"On {name}, two `reference` Fisher estimates 
 #   people can run the same code and disagree about whether a behaviour exists.
 # - Try another model with `fidelity run pretrained_model -p model distilbert/distilgpt2`. That one
 #   has no chat template, no pad token and other names for its layers. A local folder works too.
-# - For a longer run, use `fidelity train -p model NAME`, which can resume if it is stopped. See
-#   {doc}`the manual <../book/manual/training>`.
+# - To train Pythia yourself, run `fidelity train -f editions/pythia.yaml`. To put another question
+#   to it, give that file to `fidelity compare`. See {doc}`the manual <../book/manual/training>`.
 #
 # ## What this does not show
 #
-# One short run shows mechanism, not learning. It cannot say whether PPO would improve this model,
-# or whether any switch would change the result. For that the book has only the embedded model, in
-# {doc}`switch_audit`.
+# Pythia is one small model, and is not of the Qwen family after which the gate is named.
 #
-# The default model is our choice, and is not of the Qwen family after which the gate is
-# named. And although `device` puts a pretrained model on CUDA where there is one, that path has
-# only been simulated: the book was written and tested without a GPU.
+# One short run shows mechanism, and not learning. It cannot say whether a switch would change this
+# model's results. And although `device` puts a pretrained model on CUDA where there is one, that
+# path has only been simulated: the book was written without a GPU.
 #
 # ## Exercises
 #
@@ -510,7 +488,7 @@ page.finding("pretrained-fisher", f"On {name}, two `reference` Fisher estimates 
 # :class: dropdown
 # ```
 #
-# The inputs and outputs of one block add up to 5,184. These are the default model's shapes, and the
+# The inputs and outputs of one block add up to 5,184. These are SmolLM2-135M's shapes, and the
 # answer is about half of one per cent of its 135 million weights.
 
 # %%
