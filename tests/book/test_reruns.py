@@ -88,6 +88,11 @@ def test_figures_tables_and_sentences_are_listed_and_a_solution_is_not_quoted():
     ]
 
 
+def test_it_says_so_when_only_words_differ():
+    changes = Changes(Version({}, [[shown("It is 6.")]]), Version({}, [[shown("It is 7.")]]))
+    assert changes.count == "1 sentence differs. No finding, claim, figure or table does."
+
+
 def test_an_edit_to_any_file_that_the_values_name_is_seen(own_module):
     folder = own_module("mine", "Task = 1")
     (folder / "run").mkdir()

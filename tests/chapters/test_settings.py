@@ -3,6 +3,7 @@
 import pytest
 
 from fidelity.errors import UserError
+from fidelity_lab.book import page
 from fidelity_lab.book.chapters import find_book
 from fidelity_lab.book.site.validation import checked, problems
 
@@ -35,6 +36,20 @@ def test_settings_are_parsed_and_those_that_a_chapter_varies_are_refused(chapter
 def test_a_mistake_is_laid_at_its_own_field(given, field, phrase):
     found = problems(BOOK.chapter("old_policy_pass"), given | {"seeds": "2"})
     assert list(found) == [field] and phrase in found[field]
+
+
+@pytest.mark.parametrize(
+    ("chapter", "settings", "idle"),
+    [
+        ("hindsight_replay", {"gamma": 0.5}, True),
+        ("hindsight_replay", {"gamma": 0.5, "gae": "episodic"}, False),
+        ("hindsight_replay", {"replay_capacity": 9}, False),
+        ("switch_audit", {"gamma": 0.5}, False),
+    ],
+)
+def test_a_page_says_when_a_setting_acts_in_none_of_its_runs(capsys, chapter, settings, idle):
+    page.shared_settings(settings, BOOK.chapter(chapter).declared("VARIED", "[]"))
+    assert ("has no effect" in capsys.readouterr().out) == idle
 
 
 def test_a_tasks_options_are_checked_against_the_task_that_is_chosen():

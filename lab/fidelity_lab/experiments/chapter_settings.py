@@ -5,8 +5,9 @@ from typing import Any
 
 from fidelity.errors import UserError
 from fidelity.inputs import validate
-from fidelity.settings import AS_STORED, Settings
+from fidelity.settings import AS_STORED, FAMILIES, SWITCHES, Settings
 from fidelity.tasks.lockstep import schedule_of
+from fidelity_lab.runs.idle_settings import notices
 from fidelity_lab.runs.inputs import input_digests
 
 ALWAYS_SET = ("seed", "environment", "steps_per_configuration")
@@ -40,3 +41,20 @@ def further_settings(
         if len(schedule_of(whole).phases) < 2:
             raise UserError("settings: the schedule never shifts. Give it two phases or more.")
     return whole.model_dump(include=set(settings))
+
+
+def idle_throughout(
+    shared: Mapping[str, Any], varied: Collection[str], tasks: Sequence[str]
+) -> list[str]:
+    """Which of these settings can act in none of a chapter's runs, and why."""
+    if {"model", "checkpoint", "lora_rank"} & set(varied):  # whose values we cannot guess
+        return []
+    flips = [{}, {name: other for name, (_, other) in SWITCHES.items() if name in varied}]
+    families = [{"algorithm": name} for name in FAMILIES] if "algorithm" in varied else [{}]
+    first, *rest = (
+        notices(validate(Settings, {"environment": task, **shared, **flip, **family}))
+        for task in tasks
+        for flip in flips
+        for family in families
+    )
+    return [said for said in first if "no effect" in said and all(said in x for x in rest)]

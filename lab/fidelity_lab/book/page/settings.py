@@ -7,7 +7,7 @@ from fidelity.tasks.registry import DEFAULT_TASK
 from fidelity_lab.book.page.claims import notice
 from fidelity_lab.book.page.text import listed, plain
 from fidelity_lab.book.parameters import spell
-from fidelity_lab.experiments.chapter_settings import further_settings
+from fidelity_lab.experiments.chapter_settings import further_settings, idle_throughout
 
 
 def shared_settings(
@@ -26,9 +26,10 @@ def shared_settings(
         shared = {"environment": environment} | shared
     if shared:
         spelt = [plain(f"{name}={spell(value)}") for name, value in shared.items()]
+        idle = idle_throughout(shared, varied, [environment] if environment else tasks)
         notice(
             f"The runs that this page compares have {listed(spelt)}. Its figures, tables and "
             "findings follow from that. Its fixed prose, worked cases and claims assume the book's "
-            "own settings."
+            f"own settings. {plain(' '.join(idle))}".strip()
         )
     return shared

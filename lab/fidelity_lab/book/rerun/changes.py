@@ -98,7 +98,8 @@ class Changes:
         said = listed([count(number, kind) for kind, number in kinds.items()])
         verdicts = sum(each.verdicts is not None for each in self.results)
         turned = f" {count(verdicts, 'verdict')} changed." * bool(verdicts)
-        return f"{said} {'differs' if len(every) == 1 else 'differ'}.{turned}"
+        still = " No finding, claim, figure or table does." * (len(every) == len(self.sentences))
+        return f"{said} {'differs' if len(every) == 1 else 'differ'}.{turned}{still}"
 
     def lines(self) -> list[str]:
         """For a terminal."""
