@@ -25,6 +25,8 @@ RERUNS = {
     "carrying_numbers_over": ("rolling_window", "6"),
     "reward_stacks": ("worlds", "6"),
     "ceiling_correction": ("episode_length", "4"),
+    "when_quirks_matter": ("margin", "0.02"),
+    "switch_audit": ("margin", "0.02"),
 }
 READING_SECONDS = 3  # between opening a page and clicking
 

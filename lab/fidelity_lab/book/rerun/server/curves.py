@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import pandas as pd
-from matplotlib.colors import TABLEAU_COLORS
 
 from fidelity.errors import UserError
 from fidelity_lab.book.markup import macros
@@ -53,10 +52,12 @@ def chart(training: Training) -> Chart | None:
                     steps = max(steps, sum(phase["steps"] for phase in run.record["schedule"]))
     if not rewards:
         return None
+    from fidelity_lab.book.page.plots import COLOURS  # too slow for a rerun that trains nothing
+
     frame = pd.DataFrame({k: x.rolling(WINDOW, min_periods=1).mean() for k, x in rewards.items()})
     low, high = frame.min(axis=None), frame.max(axis=None)
     heights = (98 - 96 * (frame - low) / (high - low or 1))[:: 1 + steps // MOST_POINTS]
-    labels, palette = _labels(training), list(map(str, TABLEAU_COLORS.values()))
+    labels, palette = _labels(training), list(dict.fromkeys(COLOURS.values()))
     colours = {x: palette[i % len(palette)] for i, x in enumerate(dict.fromkeys(labels.values()))}
     lines = [Line(colours[labels[entry]], _points(heights[entry], steps)) for entry in rewards]
     legend = {label: x for label, x in colours.items() if label in map(labels.get, rewards)}
