@@ -39,10 +39,11 @@ class Arm(NamedTuple):
 
 
 def record_the_design(folder: Path) -> None:
+    models = [*_on_a_model(design.PYTHIA), *_on_a_model({"model": EMBEDDED})]
+    _record(folder, design.PYTHIA["model"], models)
     for task in dict.fromkeys([TICKETS, SCHEDULING, *TASKS]):
         arms = [*_sides(tuned_in_the_design(task)), *_sides(design.pairs_on(task), ["parsed"])]
         _record(folder, task, [*arms, *_shown_in_chapters(task)])
-    _record(folder, design.PYTHIA["model"], [*_on_a_model(design.PYTHIA)])
 
 
 def _record(folder: Path, name: object, arms: Sequence[Arm]) -> None:
@@ -100,7 +101,6 @@ def _in_a_warehouse(task: str) -> Iterator[Arm]:
     others += [frozen | {"delayed_share": 1}] * allocates
     yield from (Arm(x, keep=HABITS if allocates else ()) for x in others)
     if task == SCHEDULING:
-        yield from _on_a_model({"model": EMBEDDED})
         yield from _sides(design.RATIO_TRIAL.values(), ["parsed", LOG])
         for rate in design.DROPOUT_APART:
             yield from _sides(design.dropout_apart(rate).values(), [LOG])
