@@ -124,7 +124,7 @@ def test_bad_values_are_refused_beside_their_fields_and_nothing_runs(server, tab
     before = server.book.executions
     submit(tab, seeds="10", numbers="[1, x]")
     expect(tab.locator("#parameter-seeds-problem")).to_contain_text("9")
-    expect(tab.locator("#parameter-numbers-problem")).to_contain_text("integer")
+    expect(tab.locator("#parameter-numbers-problem")).to_contain_text("a whole number")
     expect(tab.locator("#parameter-seeds")).to_be_focused()
     assert tab.locator("#parameter-label-problem").inner_text() == ""
     assert server.book.executions == before and "~" not in tab.url
