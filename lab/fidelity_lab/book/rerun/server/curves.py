@@ -67,7 +67,8 @@ def chart(training: Training) -> Chart | None:
 def _labels(training: Training) -> dict[str, str]:
     """What sets each run's variant apart from the others."""
     runs = training.values()
-    apart = {name for run in runs for name in run if len({x.get(name) for x in runs}) > 1} - _SEEDS
+    names = {name for run in runs for name in run} - _SEEDS
+    apart = {name for name in names if len({run.get(name) for run in runs}) > 1}
     return {
         entry: ", ".join(f"{k}={x}" for k, x in run.items() if k in apart) or "as usual"
         for entry, run in training.items()

@@ -82,10 +82,11 @@ class View:
         if not (frame := _read(self.building.frames, f"{chapter.docname}.html")):
             why = HTML.problem(self.building.problem)
             return HTML.bare(title, HTML.not_ready(waiting, self.path) if waiting else why)
-        now, other = self.store.version(rerun), self._compared_with(chapter, rerun, against)
+        now, baseline = self.store.version(rerun), self.store.baseline(rerun)
+        other = self._compared_with(chapter, rerun, against, baseline)
         rivals = [x for x in self.store.all(chapter.name) if x.status == "finished" and x != rerun]
         links = address_of(chapter, rerun, ".ipynb"), address_of(chapter), BOOK + self.list_path
-        tools = HTML.tools(rerun, rivals, against, bool(self.store.baseline(rerun)), *links)
+        tools = HTML.tools(rerun, rivals, against, bool(baseline), *links)
         if not other.version and not self.building.failure(chapter):
             own = f"{chapter.docname}.ipynb"
             tools = HTML.waiting(progress_of(self.state, own), own) + tools
@@ -98,14 +99,16 @@ class View:
         page = Frame(frame).fill(cells).set_box(self._box(chapter, rerun)).put_under_title(summary)
         return str(page.set_parameters(chapter, now.values).set_title(f"{title}: {rerun.label}"))
 
-    def _compared_with(self, chapter: Chapter, rerun: Rerun, against: str) -> pages.Other:
+    def _compared_with(
+        self, chapter: Chapter, rerun: Rerun, against: str, baseline: Version | None
+    ) -> pages.Other:
         rival = self.store.get(against)
         if rival and (rival.chapter, rival.status) == (chapter.name, "finished"):
             name, version = f"the rerun with {rival.label}", self.store.version(rival)
             note = _OTHER_CODE * (rival.edition != rerun.edition and rival.fresh == rerun.fresh)
             return pages.Other(name, rival.values, version, note, address_of(chapter, rival))
         note = "The rerun to compare with is gone. " * bool(against)
-        if baseline := self.store.baseline(rerun):
+        if baseline:
             return pages.baseline(baseline)._replace(note=note)
         own = self.building.result(chapter)
         theirs = Version(own.values, own.outputs) if own else None
