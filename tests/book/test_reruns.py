@@ -91,6 +91,8 @@ def test_figures_tables_and_sentences_are_listed_and_a_solution_is_not_quoted():
 def test_it_says_so_when_only_words_differ():
     changes = Changes(Version({}, [[shown("It is 6.")]]), Version({}, [[shown("It is 7.")]]))
     assert changes.count == "1 sentence differs. No finding, claim, figure or table does."
+    lost = Version({}, [[shown("It is 6."), shown("6", "rows.csv")]])
+    assert Changes(lost, Version({}, [[shown("It is 7.")]])).count == "1 sentence differs."
 
 
 def test_an_edit_to_any_file_that_the_values_name_is_seen(own_module):

@@ -98,7 +98,8 @@ class Changes:
         said = listed([count(number, kind) for kind, number in kinds.items()])
         verdicts = sum(each.verdicts is not None for each in self.results)
         turned = f" {count(verdicts, 'verdict')} changed." * bool(verdicts)
-        still = " No finding, claim, figure or table does." * (len(every) == len(self.sentences))
+        only_words = not (self.results or self.exhibits or self.gone)
+        still = " No finding, claim, figure or table does." * only_words
         return f"{said} {'differs' if len(every) == 1 else 'differ'}.{turned}{still}"
 
     def lines(self) -> list[str]:
