@@ -142,7 +142,7 @@ def draw_anchors(fraction: float) -> Figure:
     return figure
 
 
-choices = sorted({0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, plateau})
+choices = sorted({0.2, 0.4, 0.5, 0.6, 0.8, 1.0, plateau})
 page.explore(
     draw_anchors,
     choices,

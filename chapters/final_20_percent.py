@@ -163,10 +163,11 @@ def draw_tails(n: int) -> Figure:
     return figure
 
 
+drawn = sorted({5, 7, 8, 10, 11, 21, length})
 page.explore(
     draw_tails,
-    lengths,
-    start=lengths.index(length),
+    drawn,
+    start=drawn.index(length),
     label="Steps in each visit",
     name="two-tails",
     describe=lambda n: (

@@ -20,7 +20,8 @@ _WITH_SNAPSHOTS = ("reward", "forgetting", "snapshot_forgetting", "snapshot_lear
 
 def as_audited(contrasts: Mapping[Any, Contrast]) -> dict[Any, Judged]:
     """Each contrast's verdict: the design's if it has one. The rest are judged together."""
-    known = {name: found for name, each in contrasts.items() if (found := _in_the_design(each))}
+    record = contents(record_folder())
+    known = {name: x for name, each in contrasts.items() if (x := _in_the_design(each, record))}
     judged = known | judge_once({k: v for k, v in contrasts.items() if k not in known})
     return {name: judged[name] for name in contrasts}
 
@@ -32,12 +33,11 @@ def judge_once(contrasts: Mapping[Any, Contrast]) -> dict[Any, Judged]:
     return {name: _facing(each, tests[_identity(each)]) for name, each in contrasts.items()}
 
 
-def _in_the_design(contrast: Contrast) -> Judged | None:
+def _in_the_design(contrast: Contrast, record: str) -> Judged | None:
     run = contrast.reference[0]
     if not run.recorded or contrast.margin is not None:
         return None
-    verdicts = _of_the_design(run.settings.environment, contents(record_folder()))
-    found = verdicts.get(_identity(contrast))
+    found = _of_the_design(run.settings.environment, record).get(_identity(contrast))
     return found and _facing(contrast, found)
 
 

@@ -19,7 +19,8 @@ SLOW_IMPORTS = (
     *("seaborn", "scipy.stats", "matplotlib.backends.backend_svg", "torch._dynamo"),
     *("ipykernel.ipkernel", "ipykernel.debugger", "fidelity_lab.book.page.findings"),
     *("fidelity_lab.book.page.figures", "fidelity_lab.runs.resuming", "fidelity.algorithms.ppo"),
-    "matplotlib.backends.backend_pdf",
+    *("matplotlib.backends.backend_pdf", "pandas.io.formats.style", "pyarrow.parquet"),
+    *("fidelity_lab.book.page.effect_plots", "fidelity_lab.book.page.answers", "fidelity_lab.tidy"),
 )
 _INLINE = "module://matplotlib_inline.backend_inline"
 
