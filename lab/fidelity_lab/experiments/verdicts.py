@@ -51,7 +51,8 @@ def _of_the_design(task: str, record: str) -> dict[Any, Judged]:
     contrasts: list[Contrast] = []
     try:
         with only_recorded():
-            pairs = dict(enumerate([*design.pairs_on(task), *tuned_in_the_design(task)]))
+            pythia = [x for x in design.on_a_model(design.PYTHIA).values() if x.task == task]
+            pairs = dict(enumerate([*design.pairs_on(task), *pythia, *tuned_in_the_design(task)]))
             runs = gather_pairs(pairs)
             if task == design.TICKETS:
                 rows = gather_pairs(design.audit(task) | design.further_audit(task))
