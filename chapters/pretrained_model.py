@@ -3,12 +3,13 @@
 #
 # All the other runs in this book use the *embedded* model, a tiny one that we built and trained
 # ourselves. We gave it Qwen's think tokens and some attention dropout, so that the odd behaviours
-# would have something to act on. Do they appear on someone else's model?
+# would have something to act on. Do its findings hold on someone else's model?
 #
-# The code runs unchanged, but a behaviour appears only if the model has its cause. So we look for
-# each cause in `EleutherAI/pythia-14m`, or in a model that you choose.
+# We train `EleutherAI/pythia-14m` beside ours. With the book's settings it learns, and the gate
+# holds it back as it does ours. But GAE, which rescues our model when pay comes late, does little
+# for it. Then we look for each behaviour's cause in one model, which you may choose.
 #
-# *Read first:* {doc}`action_tokens`, {doc}`sequence_mean_ratio`, {doc}`old_policy_pass` and
+# *Read first:* {doc}`action_tokens`, {doc}`degenerate_gae`, {doc}`old_policy_pass` and
 # {doc}`ewc_fisher`.
 
 # %% tags=["remove-cell"]
@@ -17,6 +18,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 # %% tags=["parameters"]
+# Paired runs of Pythia and of our model. Unset, it is the record's 8, or 3 where they are trained.
+seeds: Annotated[int | None, Field(ge=1, le=100)] = None
+# World steps between shifts, in those runs.
+steps_per_configuration: Annotated[int, Field(ge=1, le=10_000)] = 120
 # The model to examine: a hub name, NAME@REVISION or a local folder. It must load.
 model: Annotated[str | None, Field(min_length=1)] = None
 # Examined when model is unset. If it is out of reach, the embedded model stands in.
@@ -37,16 +42,18 @@ updates_per_configuration: Annotated[int, Field(ge=1, le=1000)] = 2
 settings: dict[str, Any] = {}
 
 # %% [markdown]
-# ## One short run
+# ## Two models on one task
 #
-# To look for each cause we need only a short run on tickets. The switches keep their defaults. The
-# run has the usual two stages, a {term}`supervised start` and then {term}`PPO`, an order that is
-# **published** ({ref}`source A <source-a>`). The sizes and the model are **reconstructed**.
+# Pythia has six layers where ours has one, and was pretrained on ordinary text. It runs through
+# `transformers` and PEFT, with none of our own forward pass. The task is outbound
+# {doc}`scheduling <scheduling_task>`, with a teacher whose answer always repeats its thought. The
+# choice of model and task is **reconstructed**, and {doc}`the design <../book/design>` came first.
 #
-# Two things make Pythia small enough for one core. Its supervised start trains every weight, and
-# PPO then trains only adapters. And we **cut its vocabulary**, which holds nine tenths of its
+# Two things make it small enough for one core. Its {term}`supervised start` trains every weight,
+# and PPO then trains only adapters. And we **cut its vocabulary**, which holds nine tenths of its
 # weights. We keep the single bytes, the special tokens, and the tokens of the teacher's lessons
-# with the merges that make them. The task's text is split just as before.
+# with the merges that make them. The task's text is split just as before, but the model can no
+# longer say most English words in one token.
 
 # %%
 import os
@@ -54,12 +61,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import seaborn as sns
 
 from fidelity.errors import UserError
 from fidelity.settings import Settings
 from fidelity_lab.book import page
 from fidelity_lab.experiments import design
-from fidelity_lab.runs import announce, locate, run_many
+from fidelity_lab.experiments.pairs import all_recorded, gather_pairs
+from fidelity_lab.runs import gather, locate
+from fidelity_lab.tidy import effects_frame, rewards_frame, t_interval
 
 if offline:
     os.environ["HF_HUB_OFFLINE"] = "1"  # the hub's client reads this when it is first imported
@@ -72,13 +82,109 @@ def in_reach(model: str) -> bool:
         return False
 
 
+length = {"steps_per_configuration": steps_per_configuration}
+asked = {"Pythia": design.on_a_model(design.PYTHIA | length), "Ours": design.on_a_model(length)}
+if not (all_recorded(asked["Pythia"], seeds) or in_reach(design.PYTHIA["model"])):
+    page.notice("Pythia is left out: these runs are not in the record, and it is out of reach.")
+    del asked["Pythia"]
+sides = {who: gather_pairs(pairs, seeds) for who, pairs in asked.items()}
+task = asked["Ours"]["gate"].sides[1]
+oracle = gather({"oracle": {"algorithm": "oracle"}}, seeds, recorded=8, **task)["oracle"]
+
+figure, panels = page.subplots(2, len(sides), height=5.4, sharex=True, sharey=True, squeeze=False)
+colours = page.COLOURS | {"gate on": "C0", "gate lifted": "C1", "gate lifted, GAE": "C2"}
+for (who, its), (above, below) in zip(sides.items(), panels.T, strict=True):
+    lifted, frozen = its["learns"]
+    usual = {"oracle": oracle, "frozen": frozen, "gate on": its["gate"].reference}
+    usual["gate lifted"] = lifted
+    late = {"gate lifted": its["gae"].reference, "gate lifted, GAE": its["gae"].changed}
+    for axes, pay, runs in [(above, "usual pay", usual), (below, "all pay late", late)]:
+        style = {"hue": "variant", "palette": colours, "errorbar": t_interval}
+        sns.lineplot(rewards_frame(runs), x="step", y="reward", **style, ax=axes)
+        axes.set(title=f"{who}, {pay}")
+page.legend(figure)
+
+# %% tags=["hide-input"]
+for axes in panels.flat:
+    page.mark_shifts(axes, oracle[0].trace, names=False)
+page.figure(
+    figure,
+    "two-models",
+    caption="The two models side by side. Above, PPO with the gate and without. Below, all pay "
+    "comes two steps late, and the gate is lifted. Upright lines mark the shifts. "
+    + page.about_runs(next(iter(sides.values()))["learns"].changed),
+    alt="Learning curves for Pythia on the left and our model on the right: with and without the "
+    "gate above, and with and without GAE below.",
+)
+
+# %%
+CHANGES = {"learns": "Training with PPO", "gate": "Lifting the gate", "gae": "GAE with late pay"}
+pairs = {(who, CHANGES[x], x): its[x] for x in CHANGES for who, its in sides.items()}
+effects = effects_frame(pairs, by=["model", "comparison", "question"])
+IDS = {"Pythia": "pretrained", "Ours": "embedded"}
+ids = [f"{IDS[who]}-{x}{'-effect' * (x != 'learns')}" for who, _, x in pairs]
+summary = "What PPO with no gate gains over the frozen start, and what each switch adds."
+page.effects(effects.drop(columns="question"), ids, "{comparison} ({model})", summary)
+
+# %% tags=["hide-input"]
+from fidelity_lab.experiments.learning_summary import final_fifth, share
+
+
+def closed(learnt: Any, frozen: Any) -> str:
+    top, reached, start = (pd.Series(map(final_fifth, x)) for x in (oracle, learnt, frozen))
+    return share(reached - start, top - start)
+
+
+page.finding(
+    "pretrained-closes",
+    "By the last fifth of the first configuration, PPO has closed this share of the distance from "
+    "the frozen start to the oracle.",
+    numbers={
+        f"{who}, with the gate {how}": closed(runs, its["learns"].reference)
+        for who, its in sides.items()
+        for how, runs in zip(["lifted", "on"], its["gate"], strict=True)
+    },
+)
+if len(sides) == 2:
+    said = {}
+    for question, rows in effects.query("question != 'learns'").groupby("comparison", sort=False):
+        verdicts, one_way = set(rows["verdict"]), rows["mean"].prod() > 0
+        agree = verdicts == {"within the margin"} or (verdicts == {"beyond the margin"} and one_way)
+        said[question] = "they agree" if agree else "not shown to agree"
+    page.finding(
+        "pretrained-agrees",
+        "The models agree on a change if both effects are beyond the margin in one direction, or "
+        "both are within it.",
+        numbers=said,
+    )
+
+# %% [markdown]
+# With the book's settings, the gate stops both models less than halfway to the oracle in the first
+# configuration. That follows in part from how we built the task, since the teacher makes its choice
+# in the thought. Pythia shows that six pretrained layers find no way round it in that time.
+#
+# GAE is another matter. When all pay is late, neither model learns without it, and only ours learns
+# much with it. So the *size* of GAE's gain does not carry over, even on one task. We have not found
+# out why. Pythia has a lower learning rate, and learns more slowly even with the usual pay, so it
+# may need longer runs or other settings.
+#
+# ## Examine any model
+#
+# A behaviour appears only if the model has its cause. To look for each cause we need only a short
+# run on tickets, of whichever `model` you name. The switches keep their defaults. The run has the
+# usual two stages, a supervised start and then {term}`PPO`, an order that is **published**
+# ({ref}`source A <source-a>`).
+
+# %%
+from fidelity_lab.runs import announce, run_many
+
 if model is not None:
     locate(model)
 chosen = model or (default_model if in_reach(default_model) else "embedded")
 if chosen != (model or default_model):
     page.notice(
-        f"The embedded model stands in for {page.plain(default_model)}, which is out "
-        "of reach. This page says nothing about a pretrained model."
+        f"From here on the embedded model stands in for {page.plain(default_model)}, which is out "
+        "of reach. What follows says nothing about a pretrained model."
     )
 pretrained, is_pythia = chosen != "embedded", chosen == design.PYTHIA["model"].partition("@")[0]
 label = (Path(chosen).name or "Your model") if pretrained else "Embedded"
@@ -163,10 +269,11 @@ page.say(f"The run used the device `{run.record['resolved']['device']}`, in {dty
 if is_pythia:
     from transformers import AutoTokenizer
 
+    kept = supervised_start(Settings(**design.PYTHIA | task | {"supervised_steps": 0})).tokenizer
     page.finding(
         "pretrained-vocabulary",
-        f"Of Pythia's {len(AutoTokenizer.from_pretrained(chosen)):,} tokens, "
-        f"{len(start.tokenizer)} are kept for tickets.",
+        f"Of Pythia's {len(AutoTokenizer.from_pretrained(chosen)):,} tokens, {len(kept)} are kept "
+        f"for scheduling, and {len(start.tokenizer)} for tickets.",
     )
 
 # %% [markdown]
@@ -468,11 +575,12 @@ page.finding("pretrained-fisher", f"On {name}, two `reference` Fisher estimates 
 #
 # ## What this does not show
 #
-# Pythia is one small model, and is not of the Qwen family after which the gate is named.
+# Pythia is one small model on one task, at one learning rate and KL weight, and neither was tuned
+# for it here. After a supervised start on every weight, we do not know how much of its pretraining
+# is left. It is not of the Qwen family, after which the gate is named.
 #
-# One short run shows mechanism, and not learning. It cannot say whether a switch would change this
-# model's results. And although `device` puts a pretrained model on CUDA where there is one, that
-# path has only been simulated: the book was written without a GPU.
+# The short run shows mechanism, and not learning. And although `device` puts a pretrained model on
+# CUDA where there is one, that path has only been simulated: the book was written without a GPU.
 #
 # ## Exercises
 #

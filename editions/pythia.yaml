@@ -1,4 +1,4 @@
-# A pretrained model that learns, in about six minutes on one core:
+# A pretrained model that learns, in under ten minutes on one core:
 #
 #   fidelity train -f editions/pythia.yaml --out runs/pythia
 #

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from fidelity.statistics import mean_reward
 from fidelity_lab.experiments import design
 from fidelity_lab.experiments.design import TUNING_SEEDS, Pair, Values
-from fidelity_lab.runs.gathering import Request, gather, seeded
+from fidelity_lab.runs.gathering import NotRecorded, Request, gather, only_recorded, seeded
 from fidelity_lab.runs.run import Run
 
 Key = TypeVar("Key")
@@ -38,6 +38,14 @@ def gather_pairs(
         key: Sides(*(runs[pair.seeds][str(side)] for side in pair.sides))
         for key, pair in pairs.items()
     }
+
+
+def all_recorded(pairs: Mapping[Key, Pair], seeds: int | None = None) -> bool:
+    try:
+        with only_recorded():
+            return bool(gather_pairs(pairs, seeds))
+    except NotRecorded:
+        return False
 
 
 class Tuning(NamedTuple):
