@@ -111,6 +111,21 @@ def test_an_urgent_job_does_not_wait_and_a_waiting_one_can_be_put_next_or_stoppe
     assert order == [chosen, last] and len(book.executions) == 4
 
 
+def test_a_chapter_that_shares_fresh_runs_takes_no_core_until_they_are_made(book, monkeypatch):
+    monkeypatch.setenv("FIDELITY_JOBS", "2")
+    monkeypatch.setattr(forkserver, "SLOW_IMPORTS", ())
+    wait = "while not os.path.exists('{}'): __import__('time').sleep(0.02)"
+    book.use_cell("assert os.path.exists('trained'); open('shared', 'w')", "fresh_seeds: int = 3")
+    book.copy_chapter("second")
+    book.use_cell("open('light', 'w')\n" + wait.format("shared"))
+    book.copy_chapter("third")
+    book.use_cell("assert os.path.exists('shared')")
+    book.copy_chapter("fourth")
+    book.use_cell(wait.format("light") + "\nopen('trained', 'w')", "fresh_seeds: int = 3")
+    results = Edition().execute(find_book())
+    assert [each.chapter.name for each in results] == ["sums", "second", "third", "fourth"]
+
+
 def test_a_books_own_record_is_made_drawn_on_and_ignored(book, fidelity):
     def finding(*flags):
         assert fidelity("build", *flags).returncode == 0

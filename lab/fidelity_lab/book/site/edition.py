@@ -11,7 +11,7 @@ from fidelity.inputs import read_yaml
 from fidelity_lab.book.chapters import Book, Chapter
 from fidelity_lab.book.site.executed import Executed
 from fidelity_lab.book.site.execution import is_cached
-from fidelity_lab.book.site.queue import MOST_AT_ONCE, Queue, as_finished
+from fidelity_lab.book.site.queue import MOST_AT_ONCE, Job, Queue, as_finished
 from fidelity_lab.book.site.validation import checked
 from fidelity_lab.places import packaged_root
 from fidelity_lab.runs.mode import Mode, default_jobs
@@ -49,9 +49,7 @@ class Edition:
         mode = dataclasses.replace(self.mode, jobs=cores // at_once)
         own = self._own_values(book)
         with Queue(at_once, ahead=missing >= WORTH_STARTING_AHEAD) as queue:
-            # One that may open a pretrained model takes longest, so it begins first.
-            order = sorted(plan, key=lambda chapter: "model" not in chapter.parameters.names)
-            for executed in as_finished([queue.submit(x, plan[x], mode) for x in order]):
+            for executed in as_finished(_submit(plan, mode, queue)):
                 done[executed.chapter] = executed
                 if executed.changed == _checked(executed.chapter, own):
                     expect_verdicts(executed)
@@ -66,6 +64,23 @@ class Edition:
             files = (root / "editions" / "quick.yaml" for root in (book.root, packaged_root()))
             values |= read_yaml(next(file for file in files if file.is_file()))
         return values
+
+
+def _submit(plan: Mapping[Chapter, Mapping[str, Any]], mode: Mode, queue: Queue) -> list[Job]:
+    """The longest chapters begin first, and none takes a core only to wait for another's runs."""
+    training = [x for x in plan if "fresh_seeds" in x.parameters.names]
+    first, sharing = training[:1], training[1:]
+    early = [*first, *(x for x in plan if "model" in x.parameters.names)]
+    order = sorted(plan, key=lambda x: (x not in early, x in sharing))
+    jobs = {x: queue.submit(x, plan[x], mode) for x in order}
+
+    def bring_forward(_: object) -> None:
+        for chapter in sharing:
+            queue.put_next(jobs[chapter])
+
+    for chapter in first:
+        jobs[chapter].add_done_callback(bring_forward)
+    return list(jobs.values())
 
 
 def expect_verdicts(executed: Executed) -> None:
