@@ -5,8 +5,9 @@
 # ourselves. We gave it Qwen's think tokens and some attention dropout, so that the odd behaviours
 # would have something to act on. Do its findings hold on someone else's model?
 #
-# We train `EleutherAI/pythia-14m` beside ours, and ask whether it learns, and whether the gate and
-# GAE matter to it. Then we look for each behaviour's cause in one model, which you may choose.
+# We train `EleutherAI/pythia-14m` beside ours. With the book's settings it learns, and the gate
+# holds it back as it does ours. But GAE, which rescues our model when pay comes late, does little
+# for it. Then we look for each behaviour's cause in one model, which you may choose.
 #
 # *Read first:* {doc}`action_tokens`, {doc}`degenerate_gae`, {doc}`old_policy_pass` and
 # {doc}`ewc_fisher`.
@@ -91,18 +92,16 @@ task = asked["Ours"]["gate"].sides[1]
 oracle = gather({"oracle": {"algorithm": "oracle"}}, seeds, recorded=8, **task)["oracle"]
 
 figure, panels = page.subplots(2, len(sides), height=5.4, sharex=True, sharey=True, squeeze=False)
-colours = page.COLOURS | {"the gate on": "C0", "the gate lifted": "C1", "and GAE": "C2"}
+colours = page.COLOURS | {"gate on": "C0", "gate lifted": "C1", "gate lifted, GAE": "C2"}
 for (who, its), (above, below) in zip(sides.items(), panels.T, strict=True):
     lifted, frozen = its["learns"]
-    at_once = {"frozen": frozen, "the gate on": its["gate"].reference, "the gate lifted": lifted}
-    late = {"the gate lifted": its["gae"].reference, "and GAE": its["gae"].changed}
-    for axes, pay, runs in [
-        (above, "at once", at_once | {"oracle": oracle}),
-        (below, "late", late),
-    ]:
+    usual = {"oracle": oracle, "frozen": frozen, "gate on": its["gate"].reference}
+    usual["gate lifted"] = lifted
+    late = {"gate lifted": its["gae"].reference, "gate lifted, GAE": its["gae"].changed}
+    for axes, pay, runs in [(above, "usual pay", usual), (below, "all pay late", late)]:
         style = {"hue": "variant", "palette": colours, "errorbar": t_interval}
         sns.lineplot(rewards_frame(runs), x="step", y="reward", **style, ax=axes)
-        axes.set(title=f"{who}, paid {pay}")
+        axes.set(title=f"{who}, {pay}")
 page.legend(figure)
 
 # %% tags=["hide-input"]
@@ -119,13 +118,13 @@ page.figure(
 )
 
 # %%
-CHANGES = {"learns": "PPO, against frozen", "gate": "lifting the gate", "gae": "GAE, paid late"}
+CHANGES = {"learns": "Training with PPO", "gate": "Lifting the gate", "gae": "GAE with late pay"}
 pairs = {(who, CHANGES[x], x): its[x] for x in CHANGES for who, its in sides.items()}
-effects = effects_frame(pairs, by=["model", "change", "question"])
+effects = effects_frame(pairs, by=["model", "comparison", "question"])
 IDS = {"Pythia": "pretrained", "Ours": "embedded"}
 ids = [f"{IDS[who]}-{x}{'-effect' * (x != 'learns')}" for who, _, x in pairs]
-summary = "Does each model learn, and what do the gate and GAE do to it?"
-page.effects(effects.drop(columns="question"), ids, "{model}: {change}", summary)
+summary = "What PPO with no gate gains over the frozen start, and what each switch adds."
+page.effects(effects.drop(columns="question"), ids, "{comparison} ({model})", summary)
 
 # %% tags=["hide-input"]
 from fidelity_lab.experiments.learning_summary import final_fifth, share
@@ -148,7 +147,7 @@ page.finding(
 )
 if len(sides) == 2:
     said = {}
-    for question, rows in effects.query("question != 'learns'").groupby("change", sort=False):
+    for question, rows in effects.query("question != 'learns'").groupby("comparison", sort=False):
         verdicts, one_way = set(rows["verdict"]), rows["mean"].prod() > 0
         agree = verdicts == {"within the margin"} or (verdicts == {"beyond the margin"} and one_way)
         said[question] = "they agree" if agree else "not shown to agree"
@@ -160,7 +159,14 @@ if len(sides) == 2:
     )
 
 # %% [markdown]
-# RESULT
+# With the book's settings, the gate stops both models less than halfway to the oracle in the first
+# configuration. That follows in part from how we built the task, since the teacher makes its choice
+# in the thought. Pythia shows that six pretrained layers find no way round it in that time.
+#
+# GAE is another matter. When all pay is late, neither model learns without it, and only ours learns
+# much with it. So the *size* of GAE's gain does not carry over, even on one task. We have not found
+# out why. Pythia has a lower learning rate, and learns more slowly even with the usual pay, so it
+# may need longer runs or other settings.
 #
 # ## Examine any model
 #
