@@ -110,11 +110,11 @@ for axes in panels.flat:
 page.figure(
     figure,
     "two-models",
-    caption="The two models side by side. Above, PPO with the gate and without. Below, all pay "
+    caption="A column for each model. Above, PPO with the gate and without. Below, all pay "
     "comes two steps late, and the gate is lifted. Upright lines mark the shifts. "
     + page.about_runs(next(iter(sides.values()))["learns"].changed),
-    alt="Learning curves for Pythia on the left and our model on the right: with and without the "
-    "gate above, and with and without GAE below.",
+    alt="Learning curves, in a column for each model: with and without the gate above, and with "
+    "and without GAE below.",
 )
 
 # %%
@@ -161,7 +161,7 @@ if len(sides) == 2:
 # %% [markdown]
 # With the book's settings, the gate stops both models less than halfway to the oracle in the first
 # configuration. That follows in part from how we built the task, since the teacher makes its choice
-# in the thought. Pythia shows that six pretrained layers find no way round it in that time.
+# in the thought. It is at one KL weight, and we have not tried Pythia at another.
 #
 # GAE is another matter. When all pay is late, neither model learns without it, and only ours learns
 # much with it. So the *size* of GAE's gain does not carry over, even on one task. We have not found
