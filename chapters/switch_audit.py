@@ -171,8 +171,7 @@ page.table(
 # - **The first task, tickets unless you choose another, has the whole audit.** It runs on a
 #   schedule with a revisit, which forgetting needs. On the others only GAE is tuned, and only
 #   EWC's row has a revisit.
-# - **The two runs of a pair share a {term}`supervised start`.** Each finding says how many starts
-#   its seeds cover.
+# - **Each seed has its own {term}`supervised start`**, which the two runs of its pair share.
 # - **A placebo shows the noise.** Replay's draws are unseeded by default, so on the first task we
 #   compare two replay seeds, neither of which can be better. It is not counted as a test, and nor
 #   is a change that leaves the traces identical.
@@ -350,9 +349,8 @@ for number, (task, audit) in enumerate(audits.items(), 1):
 # These verdicts are for a tiny model, and for each task at one setting of its parameters, all
 # **reconstructed**. {doc}`when_quirks_matter` varies them.
 #
-# Where seeds share a supervised start, their interval is too narrow, since an effect can differ
-# from one start to another. And tuning tried small grids, on one task. On the others GAE is
-# untuned, and any change might do better with its own learning rate.
+# Tuning tried small grids, and the KL weight on one task only. Any change might do better with its
+# own learning rate.
 #
 # ## Exercises
 #
