@@ -8,6 +8,10 @@
 # where the behaviour can hardly matter to where it could, and read a rule off the curve. Then we
 # try to break the rule, with other weights on the KL penalty and on another task.
 #
+# With the book's settings, three things matter a great deal, and still do when each side is tuned:
+# credit for late reward, training a thought that decides the answer, and replay's constant when
+# rewards are far below it. The ratio and the two kinds of dropout matter only at the extremes.
+#
 # *Read first:* {doc}`switch_audit`, for the four verdicts.
 
 # %% tags=["remove-cell"]
@@ -150,15 +154,15 @@ for name in crossed:
     by_weight, (change, label) = runs["crossed", name], CURVES[name]
     pairs = {f"{x:g}": sides for x, sides in by_weight.items()}
     pairs["each side's best"] = each_at_its_best(by_weight)
-    frame, where = effects_frame(pairs, margin=margin, by="kl_weight"), design.DIALS[name].loud
+    frame, loud = effects_frame(pairs, margin=margin, by="kl_weight"), design.DIALS[name].loud
     best = frame.iloc[-1]
     survives = best["verdict"] == "beyond the margin" and best["mean"] * EXPECTED[name] > 0
     ids = [f"sensitivity-{name}-{x:g}".replace(".", "_") for x in by_weight]
     page.effects(
         frame,
         [*ids, f"sensitivity-{name}"],
-        f"{change}, with the {label} at {where:g} and the KL weight at {{kl_weight}},",
-        f"{change}, with the {label} at {where:g}, "
+        f"{change}, with the {label} at {loud:g} and the KL weight at {{kl_weight}},",
+        f"{change}, with the {label} at {loud:g}, "
         f"**{'survives' if survives else 'is not shown to survive'} tuning**.",
     )
     levels = {
@@ -204,36 +208,41 @@ assert np.isclose(episodic[0], 0.76**2) and degenerate[0] == 0
 
 
 # %% tags=["definitions"]
-def beyond(effects: pd.DataFrame, sign: int) -> str:
-    """The values of the first column at which the effect is beyond the margin, with that sign."""
-    found = effects[(effects["verdict"] == "beyond the margin") & (sign * effects["mean"] > 0)]
-    return listed([f"{x:g}" for x in found.iloc[:, 0]], "or")
+def where(effects: pd.DataFrame, sign: int, verdict: str = "beyond the margin") -> str:
+    """The values of the first column at which the effect has that sign and that verdict."""
+    found = effects[(effects["verdict"] == verdict) & (sign * effects["mean"] > 0)]
+    return listed([x if isinstance(x, str) else f"{x:g}" for x in found.iloc[:, 0]], "or")
 
 
 def rule(sign: int, advice: str, curve: pd.DataFrame, crossed: Any, elsewhere: Any) -> str:
     """`sign` is +1 if the change should raise the measure, and -1 if it should lower it."""
-    label, threshold = curve.columns[0], beyond(curve, sign)
+    label, threshold, unsettled = curve.columns[0], where(curve, sign), "not zero, size unsettled"
     said = [f"{advice} It matters with the {label} at {threshold}."]
-    said = said if threshold else [f"We found no {label} at which it is shown to matter."]
-    if against := beyond(curve, -sign):
+    if not threshold:
+        said = [f"We found no {label} at which it is shown to matter."]
+        if some := where(curve, sign, unsettled):
+            said.append(f"At {some} it is not zero, but may be under the margin.")
+    if against := where(curve, -sign):
         said.append(f"At {against} it goes the other way.")
-    if threshold and crossed is not None:
-        weights, against = beyond(crossed, sign), beyond(crossed, -sign)
-        reverses = f", and reverses at {against}" * bool(against)
-        said.append(f"That holds at a KL weight of {weights or 'none that we tried'}{reverses}.")
-    if threshold and elsewhere is not None:
-        (row,) = elsewhere.to_dict("records")
-        how = {
-            "beyond the margin": "carries over",
-            "not zero, size unsettled": "carries over in sign",
-        }
-        carries = how.get(row["verdict"]) if sign * row["mean"] > 0 else None
-        said.append(f"It {carries or 'is not shown to carry over'} to `{row['task']}`.")
+    if crossed is not None and ((weights := where(crossed, sign)) or threshold):
+        holds = "That holds" if threshold else "One point does matter"
+        reverses = f", and reverses at {where(crossed, -sign)}" * bool(where(crossed, -sign))
+        said.append(f"{holds} at a KL weight of {weights or 'none that we tried'}{reverses}.")
+    if elsewhere is not None:
+        task = f"`{elsewhere['task'].item()}`"
+        if where(elsewhere, -sign):
+            said.append(f"On {task} it goes the other way.")
+        elif where(elsewhere, sign):
+            said.append(f"It carries over to {task}." if threshold else f"It matters on {task}.")
+        elif threshold and where(elsewhere, sign, unsettled):
+            said.append(f"It carries over in sign to {task}.")
+        elif threshold:
+            said.append(f"It is not shown to carry over to {task}.")
     return " ".join(said)
 
 
 # %%
-def report(name: str, subject: str, advice: str) -> None:
+def report(name: str, subject: str, advice: str, more: str = "") -> None:
     curve, (change, label) = curves[name], CURVES[name]
     ids = [f"dial-{name}-{x:g}".replace(".", "_") for x in curve[label]]
     page.effects(curve, ids, f"With the {label} at {{{label}:g}}, {subject}", change)
@@ -241,7 +250,7 @@ def report(name: str, subject: str, advice: str) -> None:
     if retune:
         summary = "On a task that the rule was not drawn from."
         page.effects(elsewhere, [f"elsewhere-{name}"], f"On {{task}}, {subject}", summary)
-    said = rule(EXPECTED[name], advice, curve, crossed.get(name), elsewhere)
+    said = f"{rule(EXPECTED[name], advice, curve, crossed.get(name), elsewhere)} {more}".strip()
     page.finding(f"rule-{name}", f"**{change}.** {said}", brief=said.replace("`", ""))
 
 
@@ -260,13 +269,13 @@ report("gae", "`gae=episodic`", "Mend it if most reward comes late, but within o
 # answer, and so the {term}`supervised start`'s, follows its thought.
 
 # %%
-report(
-    "gate", "`action_tokens=all`", "Lift the gate if the answer repeats a choice in the thought."
-)
+report("gate", "`action_tokens=all`", "Lift the gate if the answer always repeats the thought.")
 
 # %% [markdown]
-# To find your own value, sample some responses, change the choice that each thought names, and let
-# the model finish. Count how often the answer changes with it.
+# With the book's settings this curve is a step. If the teacher departs from its thought even one
+# time in four, PPO does about as well with the gate as without it. To find your own value, sample
+# some responses, change the choice that each thought names, and let the model finish. Count how
+# often the answer changes with it.
 #
 # ## The ratio, against the decisions in a response
 #
@@ -274,44 +283,44 @@ report(
 # others that have not. The more decisions a response holds, the more there is to hide among. In
 # allocation a response gives one weight to each queue, so the curve `ratio` varies the number of
 # queues. A lone queue gets all the capacity at any weight above zero, so there is little to learn.
-
-# %%
-report("ratio", "`ratio=per_token`", "Mend it if a response holds several decisions.")
-
-# %% [markdown]
+#
 # That curve is hardly a fair trial. The two ratios have the same gradient at 1, and here they
-# seldom stray far from it. So we also try three steps that each keep the ones before: thoughts of
-# 16 tokens with the gate lifted, 8 epochs in place of 2, and a clip of 0.0003, as in GSPO. A step
-# is fair only if one of its sides closes a quarter of the distance from frozen to the oracle. The
-# trial on another task above is the last of these steps.
+# seldom stray far from it. So we also try three steps on scheduling, each of which keeps the ones
+# before: thoughts of 16 tokens with the gate lifted, 8 epochs in place of 2, and a clip of 0.0003,
+# as in {ref}`GSPO <source-gspo>`. A step is fair only if one of its sides has *closed* a quarter of
+# the distance from the frozen policy to the oracle. On the other task we try the last step.
 
 # %%
 from fidelity_lab.runs import gather
 
+from_trial = ""
 if retune:
-    trial = judged("trial", "ratio", "step")
-    like = runs["trial", "ratio"]["long"].reference[0].settings
+    trial, steps = judged("trial", "ratio", "step"), runs["trial", "ratio"]
+    like = steps["long thoughts"].reference[0].settings
     world = like.model_dump(include={*shared, *design.LONG_THOUGHTS, "steps_per_configuration"})
     ends = gather(design.CONTROLS, seeds, recorded=8, environment=design.SCHEDULING, **world)
     frozen, oracle = (np.mean([*map(mean_reward, its)]) for its in ends.values())
-    reached = [
-        max(np.mean([*map(mean_reward, x)]) for x in sides)
-        for sides in runs["trial", "ratio"].values()
-    ]
+    reached = [max(np.mean([*map(mean_reward, x)]) for x in sides) for sides in steps.values()]
     closed = (np.array(reached) - frozen) / (oracle - frozen)
-    matters = (closed >= 0.25) & (trial["verdict"] == "beyond the margin")
     trial.insert(1, "closed", [f"{x:.0%}" for x in closed])
-    steps = listed(list(trial["step"][matters]))
-    said = (
-        f"matters at these fair steps: {steps}"
-        if steps
-        else "is not shown to matter at a fair step"
-    )
+    moves = {way: where(trial[closed >= 0.25], x) for way, x in [("raises", +1), ("lowers", -1)]}
+    found = listed([f"{way} the reward with {x}" for way, x in moves.items() if x])
+    from_trial = f"In a harder trial it {found or 'is not shown to matter at a fair step'}."
     page.effects(
-        trial, "ratio-trial-{step}", "At the step {step}, `ratio=per_token`", f"The ratio {said}."
+        trial,
+        [f"ratio-trial-{step.replace(' ', '-')}" for step in steps],
+        "With {step}, `ratio=per_token`",
+        f"**A ratio for each token.** {from_trial}",
     )
+advice = "Mend it if a response holds several decisions."
+report("ratio", "`ratio=per_token`", advice, from_trial)
 
 # %% [markdown]
+# So with the book's settings the ratio can matter, once an update has enough epochs to reach the
+# clip. And then it is the benchmark's ratio that earns more. That need not make it the better one:
+# both sides have a clip of 0.2, which {doc}`is a far looser limit <sequence_mean_ratio>` on a mean
+# over a long response than on each token. We did not tune the clip for either.
+#
 # ## The behaviour pass, against the dropout rate
 #
 # With {term}`dropout` on, the {term}`behaviour pass` and the update score different networks, so
@@ -346,6 +355,20 @@ if retune:
 report("fisher", "`fisher_dropout=reference`", "Estimate the Fisher with all dropout off.")
 
 # %% [markdown]
+# We expected the dropout to raise forgetting, and with the book's settings it lowers it, by a long
+# way on scheduling. A policy that cannot learn forgets nothing, so after seeing that we also looked
+# at what the same runs learn in the later configurations.
+
+# %%
+if retune:
+    learnt = effects_frame(runs["elsewhere", "fisher"], "snapshot_learning", margin, "task")
+    subject = "On {task}, `fisher_dropout=reference`"
+    page.effects(learnt, ["elsewhere-fisher-learning"], subject, "What that costs in learning.")
+
+# %% [markdown]
+# It holds more and learns less, as {doc}`a stronger penalty does <ewc_fisher>`. So do not carry
+# `ewc_strength` from one kind of estimate to the other.
+#
 # ## Replay, against the reward's scale
 #
 # {term}`Hindsight replay <hindsight replay>` raises each stored episode's last reward to a

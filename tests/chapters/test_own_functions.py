@@ -32,7 +32,8 @@ def effects(label, *rows):
     [
         (2, BEYOND, "Mend it. It matters with the delay at 1."),
         (-2, BEYOND, f"{NO_CASE} At 1 it goes the other way."),
-        (2, UNSETTLED, NO_CASE),
+        (2, UNSETTLED, f"{NO_CASE} At 1 it is not zero, but may be under the margin."),
+        (-2, UNSETTLED, NO_CASE),
     ],
 )
 def test_advice_is_given_only_if_its_effect_is_beyond_the_margin(mean, verdict, said):
@@ -43,10 +44,10 @@ def test_advice_is_given_only_if_its_effect_is_beyond_the_margin(mean, verdict, 
 @pytest.mark.parametrize(
     ("mean", "verdict", "said"),
     [
-        (-2, BEYOND, "carries over"),
-        (-2, UNSETTLED, "carries over in sign"),
-        (2, BEYOND, "is not shown to carry over"),
-        (-2, "cannot tell", "is not shown to carry over"),
+        (-2, BEYOND, "It carries over to `b`."),
+        (-2, UNSETTLED, "It carries over in sign to `b`."),
+        (2, BEYOND, "On `b` it goes the other way."),
+        (-2, "cannot tell", "It is not shown to carry over to `b`."),
     ],
 )
 def test_a_rule_gives_its_conditions_and_whether_it_carries_over(mean, verdict, said):
@@ -55,5 +56,12 @@ def test_a_rule_gives_its_conditions_and_whether_it_carries_over(mean, verdict, 
     assert (
         definitions("when_quirks_matter")
         .rule(-1, "", curve, crossed, elsewhere)
-        .endswith(f"That holds at a KL weight of 0.3, and reverses at 0.1. It {said} to `b`.")
+        .endswith(f"That holds at a KL weight of 0.3, and reverses at 0.1. {said}")
     )
+
+
+def test_what_matters_only_off_the_curve_is_said_without_advice():
+    curve, elsewhere = effects("delay", (1, 2, "cannot tell")), effects("task", ("b", 2, BEYOND))
+    crossed = effects("kl", (0.3, 2, "cannot tell"), (0.6, 2, BEYOND))
+    said = definitions("when_quirks_matter").rule(+1, "Mend it.", curve, crossed, elsewhere)
+    assert said == f"{NO_CASE} One point does matter at a KL weight of 0.6. It matters on `b`."

@@ -209,9 +209,9 @@ _OPEN = Pair(
     SCHEDULING, {"ratio": "per_token"}, {"action_tokens": "all", "old_policy_pass": "eval"}
 )
 RATIO_TRIAL = {
-    "long": _OPEN.under(**LONG_THOUGHTS),
-    "epochs": _OPEN.under(**LONG_THOUGHTS, epochs=MANY_EPOCHS),
-    "tight": _OPEN.under(**LONG_THOUGHTS, epochs=MANY_EPOCHS, clip=GSPO_CLIP),
+    "long thoughts": _OPEN.under(**LONG_THOUGHTS),
+    "more epochs": _OPEN.under(**LONG_THOUGHTS, epochs=MANY_EPOCHS),
+    "a tight clip": _OPEN.under(**LONG_THOUGHTS, epochs=MANY_EPOCHS, clip=GSPO_CLIP),
 }
 
 
