@@ -102,77 +102,6 @@ page.figure(
 # are **reconstructed**, and a curve that bends where we expected it to says that our tasks work as
 # we built them to. What carries over to your task is the mechanism, and not the size.
 #
-# ## Does it survive tuning?
-#
-# Every point above has the task's usual weight on the KL penalty, which we chose with the switches
-# at their defaults. A change that gains there may gain nothing at another weight. So we take four
-# of the changes to a loud point of their curves, and cross each with four weights.
-#
-# An effect *survives tuning* if it is still beyond the margin with each side at its own best
-# weight. Each seed takes the weights that were best on the other seeds, so that none picks its own.
-
-# %%
-import seaborn as sns
-
-from fidelity.statistics import mean_reward
-from fidelity_lab.experiments.learning_summary import final_fifth, relearning
-from fidelity_lab.experiments.pairs import each_at_its_best
-from fidelity_lab.tidy import scores_frame, t_interval
-
-crossed = {name: judged(kind, name, "kl_weight") for kind, name in runs if kind == "crossed"}
-LEVELS = {"final level": final_fifth, "relearning": relearning}
-if crossed:
-    figure, panels = page.subplots(4, 3, height=7.6, sharex=True, sharey="row")
-    for name, row in zip(crossed, panels, strict=True):
-        sides = {
-            (f"{weight:g}", side): its
-            for weight, (changed, reference) in runs["crossed", name].items()
-            for side, its in [("without the change", reference), ("with it", changed)]
-        }
-        scores = scores_frame(sides, {"mean": mean_reward} | LEVELS, by=["KL weight", "side"])
-        for axes, level in zip(row, ["mean", *LEVELS], strict=True):
-            sns.lineplot(scores, x="KL weight", y=level, hue="side", errorbar=t_interval, ax=axes)
-            axes.set(title=level * (name == "gae"), ylabel=CURVES[name][0])
-    page.legend(figure)
-
-# %% tags=["hide-input"]
-from fidelity.statistics import interval
-
-if crossed:
-    page.figure(
-        figure,
-        "sensitivity",
-        caption="Reward on outbound scheduling, against the KL weight. The final level is the last "
-        "fifth of the first configuration. Relearning is the same for the later ones, averaged. "
-        + page.about_runs(next(iter(sides.values()))),
-        alt="For each of four changes, three panels of reward against the KL weight, with the "
-        "change and without: the mean, the final level and relearning.",
-    )
-
-
-for name in crossed:
-    by_weight, (change, label) = runs["crossed", name], CURVES[name]
-    pairs = {f"{x:g}": sides for x, sides in by_weight.items()}
-    pairs["each side's best"] = each_at_its_best(by_weight)
-    frame, loud = effects_frame(pairs, margin=margin, by="kl_weight"), design.DIALS[name].loud
-    best = frame.iloc[-1]
-    survives = best["verdict"] == "beyond the margin" and best["mean"] * EXPECTED[name] > 0
-    ids = [f"sensitivity-{name}-{x:g}".replace(".", "_") for x in by_weight]
-    page.effects(
-        frame,
-        [*ids, f"sensitivity-{name}"],
-        f"{change}, with the {label} at {loud:g} and the KL weight at {{kl_weight}},",
-        f"{change}, with the {label} at {loud:g}, "
-        f"**{'survives' if survives else 'is not shown to survive'} tuning**.",
-    )
-    levels = {
-        level: {x: interval([of(a) - of(b) for a, b in zip(*pairs[x], strict=True)]) for x in pairs}
-        for level, of in LEVELS.items()
-    }
-    caption = "The same changes in the final level and in relearning, with 95% intervals."
-    page.table(pd.DataFrame(levels).rename_axis("kl_weight"), f"levels-{name}", caption, "+.3f")
-
-# %% [markdown]
 # ## The advantage, against the delay
 #
 # The reference {term}`advantage` credits a decision with the reward of its own step. {term}`GAE`
@@ -204,7 +133,8 @@ assert np.isclose(episodic[0], 0.76**2) and degenerate[0] == 0
 #
 # A rule has three parts. Its *threshold* is the values at which the effect is beyond the margin, in
 # the direction that we expected; if there are none, we give no advice. Its *conditions* are the KL
-# weights at which that still holds. Last, we try it on a task that it was not drawn from.
+# weights at which that still holds. Last, we try it on a task that it was not drawn from. The
+# figures for those two parts follow the six rules.
 
 
 # %% tags=["definitions"]
@@ -217,23 +147,24 @@ def where(effects: pd.DataFrame, sign: int, verdict: str = "beyond the margin") 
 def rule(sign: int, advice: str, curve: pd.DataFrame, crossed: Any, elsewhere: Any) -> str:
     """`sign` is +1 if the change should raise the measure, and -1 if it should lower it."""
     label, threshold, unsettled = curve.columns[0], where(curve, sign), "not zero, size unsettled"
-    said = [f"{advice} It matters with the {label} at {threshold}."]
+    moves, reverses = (f"{x} {curve['measure'][0]}" for x in ["raises", "lowers"][::sign])
+    said = [f"{advice} It {moves} with the {label} at {threshold}."]
     if not threshold:
-        said = [f"We found no {label} at which it is shown to matter."]
+        said = [f"We found no {label} at which it {moves} by more than the margin."]
         if some := where(curve, sign, unsettled):
-            said.append(f"At {some} it is not zero, but may be under the margin.")
+            said.append(f"At {some} it may: the effect is not zero.")
     if against := where(curve, -sign):
-        said.append(f"At {against} it goes the other way.")
+        said.append(f"At {against} it {reverses}.")
     if crossed is not None and ((weights := where(crossed, sign)) or threshold):
-        holds = "That holds" if threshold else "One point does matter"
-        reverses = f", and reverses at {where(crossed, -sign)}" * bool(where(crossed, -sign))
-        said.append(f"{holds} at a KL weight of {weights or 'none that we tried'}{reverses}.")
+        against = f", and {reverses} with {where(crossed, -sign)}" * bool(where(crossed, -sign))
+        weights = weights or "none that we tried"
+        said.append(f"At {crossed['at'][0]:g} it does so with a KL weight of {weights}{against}.")
     if elsewhere is not None:
-        task = f"`{elsewhere['task'].item()}`"
+        task = f"`{elsewhere['task'][0]}`"
         if where(elsewhere, -sign):
-            said.append(f"On {task} it goes the other way.")
+            said.append(f"On {task} it {reverses}.")
         elif where(elsewhere, sign):
-            said.append(f"It carries over to {task}." if threshold else f"It matters on {task}.")
+            said.append(f"It carries over to {task}." if threshold else f"It does on {task}.")
         elif threshold and where(elsewhere, sign, unsettled):
             said.append(f"It carries over in sign to {task}.")
         elif threshold:
@@ -242,24 +173,29 @@ def rule(sign: int, advice: str, curve: pd.DataFrame, crossed: Any, elsewhere: A
 
 
 # %%
+crossed = {
+    name: judged(kind, name, "kl_weight").assign(at=design.DIALS[name].loud)
+    for kind, name in runs
+    if kind == "crossed"
+}
+elsewhere = {name: judged(kind, name, "task") for kind, name in runs if kind == "elsewhere"}
+
+
 def report(name: str, subject: str, advice: str, more: str = "") -> None:
     curve, (change, label) = curves[name], CURVES[name]
     ids = [f"dial-{name}-{x:g}".replace(".", "_") for x in curve[label]]
     page.effects(curve, ids, f"With the {label} at {{{label}:g}}, {subject}", change)
-    elsewhere = judged("elsewhere", name, "task") if retune else None
-    if retune:
-        summary = "On a task that the rule was not drawn from."
-        page.effects(elsewhere, [f"elsewhere-{name}"], f"On {{task}}, {subject}", summary)
-    said = f"{rule(EXPECTED[name], advice, curve, crossed.get(name), elsewhere)} {more}".strip()
+    said = rule(EXPECTED[name], advice, curve, crossed.get(name), elsewhere.get(name))
+    said = f"{said} {more}".strip()
     page.finding(f"rule-{name}", f"**{change}.** {said}", brief=said.replace("`", ""))
 
 
-# %%
-report("gae", "`gae=episodic`", "Mend it if most reward comes late, but within one update.")
+report("gae", "`gae=episodic`", "Mend it if most reward comes late.")
 
 # %% [markdown]
-# Where reward is paid at once, GAE only adds noise, and the default can win: see
-# {doc}`the audit <switch_audit>` on allocation.
+# With the book's settings the gain is largest one step late, and shrinks as the pay moves out of an
+# update's reach. Where reward is paid at once, GAE only adds noise, unless its two parameters are
+# tuned: see {doc}`the audit <switch_audit>`.
 #
 # ## The gate, against where the decision is made
 #
@@ -291,6 +227,7 @@ report("gate", "`action_tokens=all`", "Lift the gate if the answer always repeat
 # the distance from the frozen policy to the oracle. On the other task we try the last step.
 
 # %%
+from fidelity.statistics import mean_reward
 from fidelity_lab.runs import gather
 
 from_trial = ""
@@ -337,11 +274,14 @@ report("behaviour_pass", "`old_policy_pass=eval`", "Turn dropout off if its rate
 
 # %%
 if retune:
+    apart = judged("trial", "behaviour_pass", ["rate", "dropout in"])
+    rates = where(apart[apart["dropout in"] == "behaviour"], -1)
     page.effects(
-        judged("trial", "behaviour_pass", ["rate", "dropout in"]),
+        apart,
         "dropout-apart-{rate:g}-{dropout in}",
         "Dropout of {rate:g} in one pass or both ({dropout in})",
-        "What dropout costs in the behaviour pass, in the update, and in both.",
+        "The behaviour pass's own noise "
+        + (f"matters at a rate of {rates}." if rates else "is not shown to matter."),
     )
 
 # %% [markdown]
@@ -355,20 +295,6 @@ if retune:
 report("fisher", "`fisher_dropout=reference`", "Estimate the Fisher with all dropout off.")
 
 # %% [markdown]
-# We expected the dropout to raise forgetting, and with the book's settings it lowers it, by a long
-# way on scheduling. A policy that cannot learn forgets nothing, so after seeing that we also looked
-# at what the same runs learn in the later configurations.
-
-# %%
-if retune:
-    learnt = effects_frame(runs["elsewhere", "fisher"], "snapshot_learning", margin, "task")
-    subject = "On {task}, `fisher_dropout=reference`"
-    page.effects(learnt, ["elsewhere-fisher-learning"], subject, "What that costs in learning.")
-
-# %% [markdown]
-# It holds more and learns less, as {doc}`a stronger penalty does <ewc_fisher>`. So do not carry
-# `ewc_strength` from one kind of estimate to the other.
-#
 # ## Replay, against the reward's scale
 #
 # {term}`Hindsight replay <hindsight replay>` raises each stored episode's last reward to a
@@ -383,6 +309,106 @@ if retune:
 report("replay", "hindsight replay", "Lower `success_reward` if a good reward is well under it.")
 
 # %% [markdown]
+# ## Does it survive tuning?
+#
+# Every point above has the task's usual weight on the KL penalty, which we chose with the switches
+# at their defaults. A change that gains there may gain nothing at another weight. So we take four
+# of the changes where their curves are furthest from zero, and cross each with four weights.
+#
+# An effect *survives tuning* if it is still beyond the margin with each side at its own best
+# weight. Each seed takes the weights that were best on the other seeds, so that none picks its own.
+
+# %%
+import seaborn as sns
+
+from fidelity_lab.experiments.learning_summary import final_fifth, relearning
+from fidelity_lab.experiments.pairs import each_at_its_best
+from fidelity_lab.tidy import scores_frame, t_interval
+
+LEVELS = {"final level": final_fifth, "relearning": relearning}
+if crossed:
+    figure, panels = page.subplots(4, 3, height=7.6, sharex=True, sharey="row")
+    for name, row in zip(crossed, panels, strict=True):
+        sides = {
+            (f"{weight:g}", side): its
+            for weight, (changed, reference) in runs["crossed", name].items()
+            for side, its in [("without the change", reference), ("with it", changed)]
+        }
+        scores = scores_frame(sides, {"mean": mean_reward} | LEVELS, by=["KL weight", "side"])
+        for axes, level in zip(row, ["mean", *LEVELS], strict=True):
+            sns.lineplot(scores, x="KL weight", y=level, hue="side", errorbar=t_interval, ax=axes)
+            axes.set(title=level * (name == "gae"), ylabel=CURVES[name][0])
+    page.legend(figure)
+
+# %% tags=["hide-input"]
+from fidelity.statistics import interval
+
+if crossed:
+    page.figure(
+        figure,
+        "sensitivity",
+        caption="Reward on outbound scheduling, against the KL weight. The final level is the last "
+        "fifth of the first configuration. Relearning is the same for the later ones, averaged. "
+        + page.about_runs(next(iter(sides.values()))),
+        alt="For each of four changes, three panels of reward against the KL weight, with the "
+        "change and without: the mean, the final level and relearning.",
+    )
+
+levels = {}
+for name in crossed:
+    by_weight, (change, label) = runs["crossed", name], CURVES[name]
+    pairs = {f"{x:g}": sides for x, sides in by_weight.items()}
+    pairs["each side's best"] = each_at_its_best(by_weight)
+    frame, loud = effects_frame(pairs, margin=margin, by="kl_weight"), design.DIALS[name].loud
+    best = frame.iloc[-1]
+    survives = best["verdict"] == "beyond the margin" and best["mean"] * EXPECTED[name] > 0
+    ids = [f"sensitivity-{name}-{x:g}".replace(".", "_") for x in by_weight]
+    page.effects(
+        frame,
+        [*ids, f"sensitivity-{name}"],
+        f"{change}, with the {label} at {loud:g} and the KL weight at {{kl_weight}},",
+        f"{change}, with the {label} at {loud:g}, "
+        f"**{'survives' if survives else 'is not shown to survive'} tuning**.",
+    )
+    seed_by_seed = list(zip(*pairs["each side's best"], strict=True))
+    levels[change] = {x: interval(f(a) - f(b) for a, b in seed_by_seed) for x, f in LEVELS.items()}
+if levels:
+    caption = "The changes in the two levels, with each side at its best weight, and 95% intervals."
+    page.table(pd.DataFrame(levels).T.rename_axis("change"), "levels", caption, "+.3f")
+
+# %% [markdown]
+# The mean can hide a trade. With the book's settings and the lightest penalty, lifting the gate
+# gains as much as ever by the end of the first configuration, but after a shift its lead is small
+# and unsure. A policy that has grown certain needs the penalty in order to learn again.
+#
+# ## Does it carry over?
+#
+# Last, we take each change to a task that its rule was not drawn from. Each is at the point that
+# was crossed with the KL weight. The Fisher has its highest rate, and the ratio the last step of
+# its trial.
+
+# %%
+if elsewhere:
+    frame = pd.concat(elsewhere.values())
+    frame.insert(0, "behaviour", [change for change, _ in CURVES.values()])
+    ids, summary = [f"elsewhere-{name}" for name in CURVES], "Each change on another task."
+    page.effects(frame, ids, "{behaviour}, on {task},", summary)
+
+# %% [markdown]
+# We expected the Fisher's dropout to raise forgetting, and with the book's settings it lowers it,
+# by a long way on scheduling. A policy that cannot learn forgets nothing, so after seeing that we
+# also looked at what the same runs learn in the later configurations.
+
+# %%
+if elsewhere:
+    learnt = effects_frame(runs["elsewhere", "fisher"], "snapshot_learning", margin, "task")
+    subject = "On {task}, `fisher_dropout=reference`"
+    page.effects(learnt, ["elsewhere-fisher-learning"], subject, "What the Fisher's dropout costs.")
+
+# %% [markdown]
+# It holds more and learns less, as {doc}`a stronger penalty does <ewc_fisher>`. So do not carry
+# `ewc_strength` from one kind of estimate to the other.
+#
 # ## In your own work
 #
 # - Find your task on each of the six axes. Most take a minute: the delay, the decisions in a

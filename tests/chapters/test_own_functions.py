@@ -20,19 +20,19 @@ def test_thinning_averages_without_crossing_a_shift():
 
 
 BEYOND, UNSETTLED = "beyond the margin", "not zero, size unsettled"
-NO_CASE = "We found no delay at which it is shown to matter."
+NO_CASE = "We found no delay at which it raises pay by more than the margin."
 
 
 def effects(label, *rows):
-    return pd.DataFrame(rows, columns=[label, "mean", "verdict"])
+    return pd.DataFrame(rows, columns=[label, "mean", "verdict"]).assign(measure="pay", at=1)
 
 
 @pytest.mark.parametrize(
     ("mean", "verdict", "said"),
     [
-        (2, BEYOND, "Mend it. It matters with the delay at 1."),
-        (-2, BEYOND, f"{NO_CASE} At 1 it goes the other way."),
-        (2, UNSETTLED, f"{NO_CASE} At 1 it is not zero, but may be under the margin."),
+        (2, BEYOND, "Mend it. It raises pay with the delay at 1."),
+        (-2, BEYOND, f"{NO_CASE} At 1 it lowers pay."),
+        (2, UNSETTLED, f"{NO_CASE} At 1 it may: the effect is not zero."),
         (-2, UNSETTLED, NO_CASE),
     ],
 )
@@ -46,7 +46,7 @@ def test_advice_is_given_only_if_its_effect_is_beyond_the_margin(mean, verdict, 
     [
         (-2, BEYOND, "It carries over to `b`."),
         (-2, UNSETTLED, "It carries over in sign to `b`."),
-        (2, BEYOND, "On `b` it goes the other way."),
+        (2, BEYOND, "On `b` it raises pay."),
         (-2, "cannot tell", "It is not shown to carry over to `b`."),
     ],
 )
@@ -56,7 +56,7 @@ def test_a_rule_gives_its_conditions_and_whether_it_carries_over(mean, verdict, 
     assert (
         definitions("when_quirks_matter")
         .rule(-1, "", curve, crossed, elsewhere)
-        .endswith(f"That holds at a KL weight of 0.3, and reverses at 0.1. {said}")
+        .endswith(f"At 1 it does so with a KL weight of 0.3, and raises pay with 0.1. {said}")
     )
 
 
@@ -64,4 +64,4 @@ def test_what_matters_only_off_the_curve_is_said_without_advice():
     curve, elsewhere = effects("delay", (1, 2, "cannot tell")), effects("task", ("b", 2, BEYOND))
     crossed = effects("kl", (0.3, 2, "cannot tell"), (0.6, 2, BEYOND))
     said = definitions("when_quirks_matter").rule(+1, "Mend it.", curve, crossed, elsewhere)
-    assert said == f"{NO_CASE} One point does matter at a KL weight of 0.6. It matters on `b`."
+    assert said == f"{NO_CASE} At 1 it does so with a KL weight of 0.6. It does on `b`."
