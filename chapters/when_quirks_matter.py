@@ -152,7 +152,7 @@ def rule(sign: int, advice: str, curve: pd.DataFrame, crossed: Any, elsewhere: A
     if not threshold:
         said = [f"We found no {label} at which it {moves} by more than the margin."]
         if some := where(curve, sign, unsettled):
-            said.append(f"At {some} it may: the effect is not zero.")
+            said.append(f"At {some} the effect is not zero, but its size is unsettled.")
     if against := where(curve, -sign):
         said.append(f"At {against} it {reverses}.")
     if crossed is not None and ((weights := where(crossed, sign)) or threshold):
@@ -379,7 +379,7 @@ if levels:
 # %% [markdown]
 # The mean can hide a trade. With the book's settings and the lightest penalty, lifting the gate
 # gains as much as ever by the end of the first configuration, but after a shift its lead is small
-# and unsure. A policy that has grown certain needs the penalty in order to learn again.
+# and unsure. The penalty seems to be what lets a policy that has grown certain learn again.
 #
 # ## Does it carry over?
 #

@@ -32,7 +32,7 @@ def effects(label, *rows):
     [
         (2, BEYOND, "Mend it. It raises pay with the delay at 1."),
         (-2, BEYOND, f"{NO_CASE} At 1 it lowers pay."),
-        (2, UNSETTLED, f"{NO_CASE} At 1 it may: the effect is not zero."),
+        (2, UNSETTLED, f"{NO_CASE} At 1 the effect is not zero, but its size is unsettled."),
         (-2, UNSETTLED, NO_CASE),
     ],
 )
