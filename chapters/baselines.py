@@ -338,9 +338,9 @@ for task, policies in watched.items():
         pd.DataFrame([effect_row(found["missed"], policies["ppo"], "PPO's forgetting")]),
         ["forgetting-is-missed" if task == "ticket_world" else f"forgetting-is-missed-{task}"],
         "Reading it from frozen snapshots, in place of whole visits,",
-        f"{'The' if misses else 'These seeds do not show that the'} protocol misses PPO's "
-        f"forgetting on `{task}`. It reads {interval(read):+.3f}, and frozen snapshots show "
-        f"{interval(real):+.3f}. The change is the second less the first.",
+        f"On `{task}` the protocol reads {interval(read):+.3f}, and frozen snapshots show "
+        f"{interval(real):+.3f}. That {'meets' if misses else 'does not meet'} the rule for a "
+        "miss. The change is the second less the first.",
     )
 
 # %% tags=["hide-input"]
