@@ -367,18 +367,23 @@ if watched:
         alt="PPO's reward over a visit, a shift and a revisit, with each visit's mean as a dashed "
         "line, and dots for frozen snapshots' scores on the first configuration.",
     )
-    both = scores_frame(watched["ticket_world"], ["forgetting", "snapshot_forgetting"], by="Policy")
-    both = both.drop(columns="seed").groupby("Policy", sort=False).agg(interval)
+    both = {(task, name): x for task in watched for name, x in watched[task].items()}
+    both = scores_frame(both, ["forgetting", "snapshot_forgetting"], by=["Task", "Policy"])
+    both = both.drop(columns="seed").groupby(["Task", "Policy"], sort=False).agg(interval)
     page.table(
         both.set_axis(["By the protocol", "By snapshots"], axis="columns"),
         "two-forgettings",
-        caption="Forgetting on the ticket task. Every snapshot of a run meets the same worlds with "
+        caption="The two forgettings. Every snapshot of a run meets the same worlds with "
         "the same draws, so a control's snapshot forgetting is zero by construction. "
         + page.about_runs(ppo, bands=False),
     )
 
 # %% [markdown]
-# That PPO forgets here follows from how we built the task: two remedies change at the shift, and
+# With the book's settings only tickets meet our rule, since in the warehouses the protocol's reading
+# reaches the margin. Yet there it is under a tenth of what the snapshots show, and it is about what
+# the protocol gives the frozen policy, which cannot forget.
+#
+# That PPO forgets follows from how we built the tasks: the right answers change at the shift, and
 # the prompt does not say so. That the protocol cannot see it follows from its definition, wherever
 # a policy learns again quickly. {doc}`ewc_fisher` judges EWC on both measures.
 #

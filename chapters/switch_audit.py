@@ -210,22 +210,26 @@ report("old_policy_pass", "Setting `old_policy_pass=eval`")
 from fidelity.statistics import interval, mean_reward
 
 tried = pd.DataFrame(
-    {"side": side, **point, "reward": np.mean([*map(mean_reward, runs)])}
-    for side, tuning in first.tunings.items()
+    {"task": task, "side": side, **point, "reward": np.mean([*map(mean_reward, runs)])}
+    for task, audit in audits.items()
+    for side, tuning in audit.tunings.items()
     for point, runs in tuning.tried()
 )
 for name, down, across in [("tuning", "side", "kl_weight"), ("tuning-gae", "gamma", "lam")]:
     if across in tried:
-        grid = tried.pivot_table("reward", down, across, sort=False)
+        grid = tried.pivot_table("reward", ["task", down], across, sort=False)
         page.table(
             grid.rename(columns=f"{across} {{:g}}".format),
             name,
-            caption=f"The mean reward on the three tuning seeds, on {page.plain(tasks[0])}. Where "
-            "the best is at an end of the grid, a wider one might do better still.",
+            caption="The mean reward on the three tuning seeds. Where the best is at an end of the "
+            "grid, a wider one might do better still.",
             formats={"gamma": "g"},
         )
 
 # %% [markdown]
+# With the book's settings, GAE's loss on allocation goes once it is tuned. But it is tuned to the
+# corner of the grid that is nearest to $r - V$, so it draws level by becoming much the same thing.
+#
 # Effects need not add up, since one behaviour may hide another or make up for it. Changing all four
 # is the comparison that you make when you set a textbook PPO beside a faithful port. A page that
 # tests your own `change` has no results here, or in the next two sections.
