@@ -379,9 +379,9 @@ if watched:
     )
 
 # %% [markdown]
-# With the book's settings only tickets meet our rule, since in the warehouses the protocol's reading
-# reaches the margin. Yet there it is under a tenth of what the snapshots show, and it is about what
-# the protocol gives the frozen policy, which cannot forget.
+# With the book's settings only tickets meet our rule, since in the warehouses the protocol's
+# reading reaches the margin. Yet there it is under a tenth of what the snapshots show, and about
+# what the protocol gives the frozen policy, which cannot forget.
 #
 # That PPO forgets follows from how we built the tasks: the right answers change at the shift, and
 # the prompt does not say so. That the protocol cannot see it follows from its definition, wherever
