@@ -224,7 +224,7 @@ from fidelity_lab.tidy import t_interval
 measured = {(OUTBOUND, name): POSTED.loc[[name]] for name in POSTED.index}
 measured |= {key: pd.DataFrame(map(measure, group)) for key, group in runs.items()}
 tidy = pd.concat(measured, names=["task", "policy"]).reset_index(["task", "policy"])
-colours = page.COLOURS | {"theirs": "0.8", "yours": "C1", "cold": "C5", "late": "C7"}
+colours = page.COLOURS | {"theirs": "0.8", "yours": "C1", "cold": "C5", "late": "C7", "light": "C0"}
 palette = {name: colours[name.split(":")[0]] for _, name in measured}
 FROZEN = [*STAND_INS, *(name for name in palette if name not in POLICIES)]
 
