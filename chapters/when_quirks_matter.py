@@ -281,7 +281,7 @@ if retune:
         "dropout-apart-{rate:g}-{dropout in}",
         "Dropout of {rate:g} in one pass or both ({dropout in})",
         "The behaviour pass's own noise "
-        + (f"matters at a rate of {rates}." if rates else "is not shown to matter."),
+        + (f"matters at a rate of {rates}." if rates else "is not shown to pass the margin."),
     )
 
 # %% [markdown]
