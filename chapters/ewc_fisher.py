@@ -411,6 +411,25 @@ if revisits:
         "What EWC at each strength does to learning after a shift.",
     )
 
+# %% tags=["hide-input"]
+import contextlib
+
+from fidelity_lab.runs.gathering import NotRecorded, only_recorded
+
+others = {(k, x): p for k in design.AUDITED[1:] for x, p in design.ewc_strengths(k).items()}
+with only_recorded(), contextlib.suppress(NotRecorded):
+    by, measures = ["task", "strength"], ["snapshot_forgetting", "snapshot_learning", "forgetting"]
+    frame = effects_frame(gather_pairs(others), measures, by=by)
+    page.table(
+        frame.assign(change=frame["by_seed"].map(interval)).pivot(
+            index=by, columns="measure", values="change"
+        ),
+        "ewc-trade-elsewhere",
+        caption="The same changes from plain PPO on the warehouse tasks as we set them up, with "
+        f"95% intervals. Each has {frame['seeds'][0]} seeds from the record.",
+        formats="+.3f",
+    )
+
 # %% [markdown]
 # A price is to be expected. The prompt never names the configuration, so a contested ticket looks
 # much the same in both, and one set of weights can hardly give both answers. EWC can choose which

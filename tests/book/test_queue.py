@@ -25,6 +25,11 @@ from fidelity_lab.runs import gather
 variants = {name: {"algorithm": name} for name in ("oracle", "random")}
 runs = gather(variants, seeds, recorded=4, steps_per_configuration=9, copies=9)
 page.effect("skill", "The oracle", runs["oracle"], runs["random"])"""
+ONLY_READ = """\
+from contextlib import suppress
+from fidelity_lab.runs.gathering import NotRecorded, only_recorded
+with only_recorded(), suppress(NotRecorded):
+    gather({0: variants.pop("read")}, recorded=4, steps_per_configuration=9, copies=9)"""
 
 
 def three_chapters(book, code):
@@ -136,8 +141,11 @@ def test_a_books_own_record_is_made_drawn_on_and_ignored(book, fidelity):
     (book.root / "record").mkdir()
     (book.root / "record" / "record.json").write_text('{"format": 1}')
     book.edit('"random")}', '"random", "teacher")}')
+    read = 'variants["read"] = {"algorithm": "oracle", "delayed_share": 0.5}'
+    book.edit("runs = gather(", f"{read}\nruns = gather(")
     assert fidelity("record", "make").returncode == 0
     book.edit('"random", "teacher")}', '"random")}')
+    book.edit("runs = gather(", f"{ONLY_READ}\nruns = gather(")
     made = fidelity("record", "make")
     assert made.returncode == 0, made.stderr
     (unused,) = (book.root / "record" / ".outdated").rglob("*.parquet")

@@ -15,6 +15,7 @@ from fidelity_lab.runs.cached_runs import run_groups
 from fidelity_lab.runs.estimates import announce
 from fidelity_lab.runs.inputs import input_paths, own_classes, repeats
 from fidelity_lab.runs.mode import current_mode, tell_queue
+from fidelity_lab.runs.record.arms import arm_name
 from fidelity_lab.runs.record.index import REMEDY, Record
 from fidelity_lab.runs.record.lookup import Wanted, find, on_shared_starts
 from fidelity_lab.runs.record.making import fill
@@ -136,6 +137,8 @@ def _from_record(
     record = Record(record_folder())
     if mode.recording and not _only_recorded.get():
         fill(record, _measures(whole, keep))
+    elif mode.recording:  # what a page only reads is in use too, and must not be set aside
+        tell_queue(arms=sorted({arm_name(x) for group in whole.values() for x in group}))
     begun = {name: x if request.seeds else x[:ENOUGH_SEEDS] for name, x in whole.items()}
     attempts: list[Any] = [(find, whole), (find, begun), (on_shared_starts, whole)]
     for look, wanted in attempts[: 1 if mode.recording else None]:
