@@ -144,7 +144,10 @@ def where(effects: pd.DataFrame, sign: int, verdict: str = "beyond the margin") 
     return listed([x if isinstance(x, str) else f"{x:g}" for x in found.iloc[:, 0]], "or")
 
 
-def rule(sign: int, advice: str, curve: pd.DataFrame, crossed: Any, elsewhere: Any) -> str:
+Effects = pd.DataFrame | None
+
+
+def rule(sign: int, advice: str, curve: pd.DataFrame, crossed: Effects, elsewhere: Effects) -> str:
     """`sign` is +1 if the change should raise the measure, and -1 if it should lower it."""
     label, threshold, unsettled = curve.columns[0], where(curve, sign), "not zero, size unsettled"
     moves, reverses = (f"{x} {curve['measure'][0]}" for x in ["raises", "lowers"][::sign])
