@@ -131,7 +131,7 @@ rivals = {name: (name, yardstick) for name in families[1:]}
 rivals |= {"frozen": (yardstick, "frozen")} if "frozen" in runs else {}
 if pairs := {(a, b): (runs[a], runs[b]) for a, b in rivals.values()}:
     page.effects(
-        effects_frame(pairs, by=["policy", "beside"]).assign(source="of the sweep" * bool(sweep)),
+        effects_frame(pairs, by=["policy", "beside"]),
         [f"families-{name}" for name in rivals],
         "Beside {beside}, {policy}",
         "What each method adds to plain PPO, and what PPO adds to the frozen policy.",

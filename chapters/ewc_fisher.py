@@ -412,12 +412,10 @@ if revisits:
     )
 
 # %% tags=["hide-input"]
-import contextlib
-
-from fidelity_lab.runs.gathering import NotRecorded, only_recorded
+from fidelity_lab.book.page.every_task import from_the_record
 
 others = {(k, x): p for k in design.AUDITED[1:] for x, p in design.ewc_strengths(k).items()}
-with only_recorded(), contextlib.suppress(NotRecorded):
+with from_the_record():
     by, measures = ["task", "strength"], ["snapshot_forgetting", "snapshot_learning", "forgetting"]
     frame = effects_frame(gather_pairs(others), measures, by=by)
     page.table(

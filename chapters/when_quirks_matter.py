@@ -86,6 +86,11 @@ page.legend(figure)
 # %% tags=["hide-input"]
 from fidelity_lab.book.page.text import about_seeds
 
+if not retune:
+    page.notice(
+        "With `retune` off, this page has the six curves alone. What the text says of the two "
+        "trials, of tuning and of other tasks is from the book's own runs."
+    )
 about = pd.concat(curves.values())[["seeds", "starts", "recorded"]].drop_duplicates()
 page.figure(
     figure,
@@ -279,10 +284,11 @@ report("behaviour_pass", "`old_policy_pass=eval`", "Turn dropout off if its rate
 if retune:
     apart = judged("trial", "behaviour_pass", ["rate", "dropout in"])
     rates = where(apart[apart["dropout in"] == "behaviour"], -1)
+    PASSES = {"behaviour": "the behaviour pass", "update": "the update", "both": "both passes"}
     page.effects(
-        apart,
-        "dropout-apart-{rate:g}-{dropout in}",
-        "Dropout of {rate:g} in one pass or both ({dropout in})",
+        apart.replace({"dropout in": PASSES}),
+        [f"dropout-apart-{x:g}-{y}".replace(".", "_") for x, y in runs["trial", "behaviour_pass"]],
+        "Dropout of {rate:g} in {dropout in}",
         "The behaviour pass's own noise "
         + (f"matters at a rate of {rates}." if rates else "is not shown to pass the margin."),
     )
@@ -409,8 +415,8 @@ if elsewhere:
     page.effects(learnt, ["elsewhere-fisher-learning"], subject, "What the Fisher's dropout costs.")
 
 # %% [markdown]
-# It holds more and learns less, as {doc}`a stronger penalty does <ewc_fisher>`. So do not carry
-# `ewc_strength` from one kind of estimate to the other.
+# In those runs it holds more and learns less, as {doc}`a stronger penalty does <ewc_fisher>`. So do
+# not carry `ewc_strength` from one kind of estimate to the other.
 #
 # ## In your own work
 #

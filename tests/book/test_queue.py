@@ -156,7 +156,7 @@ def test_a_books_own_record_is_made_drawn_on_and_ignored(book, fidelity):
     wanted = {"seeds": 4, "verdict": "beyond the margin", "task": "ticket_world"}
     assert (wanted | {"schedule": "short", "recorded": True}).items() <= recorded.items()
     assert finding("--fresh")["seeds"] == 3
-    assert "3 seeds trained for this page" in book.page
+    assert "3 seeds from new runs" in book.page
 
 
 def test_a_record_is_made_only_in_a_books_folder(fidelity, tmp_path, monkeypatch):

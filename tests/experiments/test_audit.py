@@ -9,13 +9,14 @@ import pytest
 from fidelity.errors import UserError
 from fidelity.metrics import Trace
 from fidelity.statistics import Contrast, audit
+from fidelity.tasks.registry import TASKS
 from fidelity_lab.experiments import pairs
 from fidelity_lab.experiments.audit import audit_tasks
-from fidelity_lab.experiments.design import AUDITED, FOUR, TUNING_SEEDS
+from fidelity_lab.experiments.design import AUDITED, FOUR, TUNING_SEEDS, pairs_on
 from fidelity_lab.experiments.dials import turn_dials
 from fidelity_lab.experiments.pairs import Sides, each_at_its_best
 from fidelity_lab.experiments.run_metrics import METRICS
-from fidelity_lab.experiments.verdicts import as_audited, judge_once
+from fidelity_lab.experiments.verdicts import _identity, _of_the_design, as_audited, judge_once
 from fidelity_lab.runs.gathering import NotRecorded, _only_recorded, only_recorded, seeded
 from fidelity_lab.runs.mode import Mode, in_mode
 
@@ -242,3 +243,12 @@ def test_a_chapter_gets_the_audits_own_verdict_on_a_recorded_flip():
     judged = as_audited(pairs)
     assert judged["ratio"] == book.judged["ratio"]
     assert judged["replay_seed"].counted is False
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_record_has_the_whole_design_so_its_verdicts_share_one_correction(task):
+    """With one run missing, each page would correct only for its own comparisons."""
+    with only_recorded():
+        runs = pairs.gather_pairs(dict(enumerate(pairs_on(task))))
+    known = _of_the_design(task, "the book's")
+    assert all(_identity(Contrast(*sides)) in known for sides in runs.values())

@@ -97,7 +97,7 @@ def test_the_chapter_draws_from_a_sweep(tmp_path, capfd):
     text, progress = capfd.readouterr()
     assert "algorithm=ppo" not in progress
     assert "ppo and ppo_ewc on 2 seeds of the sweep (4, 7)" in text
-    assert "18 steps with 2 shifts" in text and "trained for this page" not in text
+    assert "18 steps with 2 shifts" in text and "from the record" not in text
     assert "The oracle control was made here" in text
 
 

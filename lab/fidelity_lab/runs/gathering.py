@@ -135,10 +135,10 @@ def _from_record(
     if not all(_can_be_recorded(group[0]) for group in whole.values()):
         return None
     record = Record(record_folder())
-    if mode.recording and not _only_recorded.get():
-        fill(record, _measures(whole, keep))
-    elif mode.recording:  # what a page only reads is in use too, and must not be set aside
+    if mode.recording:  # what a page only reads is in use too, and must not be set aside
         tell_queue(arms=sorted({arm_name(x) for group in whole.values() for x in group}))
+        if not _only_recorded.get():
+            fill(record, _measures(whole, keep))
     begun = {name: x if request.seeds else x[:ENOUGH_SEEDS] for name, x in whole.items()}
     attempts: list[Any] = [(find, whole), (find, begun), (on_shared_starts, whole)]
     for look, wanted in attempts[: 1 if mode.recording else None]:

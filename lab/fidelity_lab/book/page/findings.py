@@ -88,8 +88,7 @@ def effects(frame: pd.DataFrame, ids: str | Sequence[str], subject: str, summary
     """Show a frame of `effects_frame` as a table, and record each row as a finding.
 
     `subject` says what was changed, and `ids` has a name for each row. Either may be a pattern over
-    the frame's columns, as in "gae-{delay:g}". A `summary` stands above the table. A last column
-    `source` says where the runs came from, if from neither the record nor this page.
+    the frame's columns, as in "gae-{delay:g}". A `summary` stands above the table.
     """
     rows = frame.to_dict("records")
     # The theme reads an anchor as CSS, in which a dot means something else.
@@ -147,7 +146,7 @@ def _method(rows: Sequence[Row], labels: Sequence[str]) -> str:
     """What the rows were measured on: once for each task, and apart for any row that differs."""
     by_task: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
-        seeds = about_seeds(row["seeds"], row["starts"], row["recorded"], row.get("source", ""))
+        seeds = about_seeds(row["seeds"], row["starts"], row["recorded"])
         how = (
             f"the {plain(row['schedule'])} schedule, "
             f"{count(row['steps_per_configuration'], 'step')} a configuration, a margin of "

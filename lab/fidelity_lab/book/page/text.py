@@ -52,8 +52,8 @@ def about_runs(runs: Sequence[Run], bands: bool = True) -> str:
     return f"{said} Bands are 95% intervals." if len(runs) > 1 else f"{said} So there are no bands."
 
 
-def about_seeds(seeds: int, starts: int, recorded: bool, source: str = "") -> str:
-    source = source or ("from the record" if recorded else "trained for this page")
+def about_seeds(seeds: int, starts: int, recorded: bool) -> str:
+    source = "from the record" if recorded else "from new runs"
     over = f", over {count(starts, 'supervised start')}" if starts and seeds > 1 else ""
     over = ", each with its own supervised start" if 1 < seeds == starts else over
     return f"{count(seeds, 'seed')} {source}{over}"

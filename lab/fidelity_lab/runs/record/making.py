@@ -11,7 +11,7 @@ from fidelity.settings import Settings
 from fidelity_lab.places import RECORD_INDEX, own_record, packaged_record
 from fidelity_lab.processes import processor
 from fidelity_lab.runs.cached_runs import attempts
-from fidelity_lab.runs.mode import current_mode, tell_queue
+from fidelity_lab.runs.mode import current_mode
 from fidelity_lab.runs.record.arms import RecordedRun, arm_name, file_name, kept_of
 from fidelity_lab.runs.record.index import Record
 from fidelity_lab.runs.record.lookup import Wanted, by_processor, find
@@ -55,7 +55,6 @@ def fill(record: Record, wanted: Wanted) -> None:
     if not record.is_current():
         raise UserError("The code changed while the record was being made. Run again.")
     mode = current_mode()
-    tell_queue(arms=sorted(set(map(arm_name, wanted))))
     found = find(record, wanted, mode.fresh_since)
     lacking = {settings: keep for settings, keep in wanted.items() if settings not in found}
     made, missing = (
