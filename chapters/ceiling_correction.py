@@ -151,10 +151,11 @@ def oracle_outcomes(name: str, length: int, seed: int) -> list[Outcome]:
 def against_oracle(stack: str, length: int, seeds: int) -> pd.DataFrame:
     """A row for each configuration and seed: the three ceilings, and the oracle's mean reward."""
     spec, rows = load_reward(stack), []
+    pay = functools.cache(spec.reward)  # most outcomes come many times
     for name in CONFIGURATIONS:
         bounds = asdict(derive_ceiling(spec, name, length))
         for seed in range(seeds):
-            earned = np.mean([spec.reward(x) for x in oracle_outcomes(name, length, seed)])
+            earned = np.mean([pay(x) for x in oracle_outcomes(name, length, seed)])
             rows.append({"configuration": name, **bounds, "oracle": earned})
     return pd.DataFrame(rows)
 

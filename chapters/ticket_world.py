@@ -20,8 +20,8 @@ from pydantic import Field
 seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 # World steps between shifts.
 steps_per_configuration: Annotated[int, Field(ge=1, le=10_000)] = 120
-# Worlds that step together.
-copies: Annotated[int, Field(ge=1, le=256)] = 30
+# Worlds that step together. A training run has 30.
+copies: Annotated[int, Field(ge=1, le=256)] = 15
 # The part of a ticket's verification that pays at the close for a choice made earlier.
 delayed_share: Annotated[float, Field(ge=0, le=1)] = 0.05
 

@@ -7,11 +7,13 @@ import gc
 import importlib
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
+from fidelity_lab.book.site.warming import warm_up
 from fidelity_lab.processes import ONE_THREAD, start_child
 from fidelity_lab.store.fingerprints import Fingerprint, code_paths, run_code
 
@@ -22,6 +24,7 @@ SLOW_IMPORTS = (
     *("matplotlib.backends.backend_pdf", "pandas.io.formats.style", "pyarrow.parquet"),
     *("fidelity_lab.book.page.effect_plots", "fidelity_lab.book.page.answers", "fidelity_lab.tidy"),
 )
+IDLE_SECONDS = 3  # with no kernel asked for, after which it warms up
 _INLINE = "module://matplotlib_inline.backend_inline"
 
 
@@ -60,6 +63,24 @@ class Forkserver:
             self._process.kill()
 
 
+def _requests() -> Iterator[str]:
+    """The lines of standard input. Each waits for its answer, so none can lie in the buffer."""
+
+    def waiting(seconds: float) -> bool:
+        return bool(select.select([sys.stdin], [], [], seconds)[0])
+
+    steps = warm_up()
+    while True:
+        if not waiting(IDLE_SECONDS):
+            for _ in steps:
+                if waiting(0):
+                    break
+            gc.freeze()
+        if not (line := sys.stdin.readline()):
+            return
+        yield line
+
+
 def _serve(parent: int, imports: list[str]) -> None:
     answers = os.dup(1)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # so that no import prints into them
@@ -71,7 +92,7 @@ def _serve(parent: int, imports: list[str]) -> None:
     run_code()
     gc.freeze()  # or each kernel's collector would copy every shared page
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # which leaves no zombies
-    for line in sys.stdin:
+    for line in _requests():
         if kernel := os.fork():
             os.write(answers, f"{kernel}\n".encode())
             continue
