@@ -89,67 +89,15 @@ size = page.count(steps_per_configuration, "step")
 source = f"The `short` schedule, {size} a configuration. "
 source += page.about_runs(runs[OUTBOUND, "ppo"], bands=False)
 
-# %% tags=["hide-input", "definitions"]
-# Any frozen runs of your own join ours here.
+# %%
 import textwrap
-from pathlib import Path
 
-from fidelity.errors import UserError
-from fidelity_lab.console import printable
-from fidelity_lab.runs import read_sweep
+from fidelity_lab.experiments.frozen_runs import read_frozen_runs
 
-REPEATS = {"seed", "start_seed", "device", "threads"}  # what may differ within one experiment
-
-
-def why_unfit(run: Run) -> str:
-    its = run.settings
-    if run.status != "finished":
-        return "it has not finished"
-    if its.algorithm != "frozen":
-        return f"its algorithm is {its.algorithm}, not frozen"
-    if its.environment not in TASKS:
-        return f"its task is {its.environment}, not one of {', '.join(TASKS)}"
-    if its.schedule != "short":
-        return f"its schedule is {its.schedule}, not short"
-    usual = its.task.default_settings["reward"]
-    return f"its reward is {its.reward}, not {usual}" if its.reward != usual else ""
-
-
-def read_frozen_runs(folders: list[str], steps: int) -> tuple[dict, list[str]]:
-    """Runs by task and model, with notes on how they differ from ours and on any left out."""
-    opened, repeats, left_out = {}, {}, []
-    for folder in folders:
-        swept = (Path(folder).expanduser() / "sweep.json").is_file()
-        opened |= {x.folder.resolve(): x for x in (read_sweep(folder) if swept else [Run(folder)])}
-    for run in opened.values():
-        experiment = run.settings.model_dump_json(exclude=REPEATS)
-        twin = repeats.get(experiment, {}).get(run.settings.seed)
-        if reason := why_unfit(run) or (twin and f"it repeats the seed of {twin.folder}"):
-            left_out.append(f"{run.folder} is left out: {reason}.")
-        else:
-            repeats.setdefault(experiment, {})[run.settings.seed] = run
-    if folders and not repeats:
-        raise UserError(" ".join(["None of these runs can be drawn.", *left_out]))
-
-    groups, notes = {}, []
-    for by_seed in repeats.values():
-        group = [by_seed[seed] for seed in sorted(by_seed)]
-        task, model = group[0].settings.environment, printable(group[0].settings.model)
-        model = model if len(model) <= 32 else f"…{model[-28:]}"  # its end tells it from another
-        names = [model, *(f"{model} ({n + 2})" for n in range(len(groups)))]
-        name = next(x for x in names if (task, x) not in groups)
-        groups[task, name] = group
-        ours = Settings(algorithm="frozen", environment=task, steps_per_configuration=steps)
-        its, usual = group[0].settings.model_dump(exclude={*REPEATS, "model"}), ours.model_dump()
-        unlike = ", ".join(f"{k}={value}" for k, value in its.items() if value != usual[k])
-        unlike = unlike and f"; unlike ours, {unlike}"
-        notes.append(f"{name} on {task}: {page.count(len(group), 'seed')}{unlike}.")
-    return groups, notes + left_out
-
+yours, notes = read_frozen_runs(frozen_runs, steps_per_configuration)  # any of your own join ours
+runs |= {(task, textwrap.fill(f"yours: {name}", 22)): x for (task, name), x in yours.items()}
 
 # %% tags=["hide-input"]
-yours, notes = read_frozen_runs(frozen_runs, steps_per_configuration)
-runs |= {(task, textwrap.fill(f"yours: {name}", 22)): x for (task, name), x in yours.items()}
 if notes:
     page.notice(f"Your runs are drawn, and enter no verdict. {page.plain(' '.join(notes))}")
 
@@ -183,7 +131,7 @@ def measure(run: Run) -> dict:
         lag = detection_lag(before, after, margin)
         row[f"drop {shift}"] = reward_drop(before, after)
         row[f"lag {shift}"] = math.nan if lag is None else lag
-    for kind in ("nominal", "corrected"):
+    for kind in ("nominal", "corrected") if run.settings.environment == OUTBOUND else ():
         bounds = {label: getattr(x, kind) for label, x in run.ceilings().items()}
         timed = score(run.trace, anchor="ceiling", upper_bound=bounds)
         row[f"adaptation, {kind}"] = np.mean([time.steps for time in timed.adaptations])
@@ -236,12 +184,12 @@ def bars(policies: list[str], measures: list[str], tasks: list[str] = TASKS[:1])
     down, across = (2, 2) if len(panels) == 4 else (1, len(panels))
     height = down * (0.7 + 0.27 * len(order))
     figure, grid = page.subplots(down, across, height, sharex=len(tasks) > 1, sharey=True)
-    style = {"hue": "policy", "palette": palette, "errorbar": t_interval, "legend": False}
+    style = {"y": "policy", "order": order, "errorbar": t_interval}
     for axes, (task, name) in zip(grid.flat, panels, strict=True):
-        shown = rows[rows["task"] == task]
-        sns.barplot(shown, x=name, y="policy", order=order, ax=axes, **style)
-        for policy, mean in shown.groupby("policy")[name].mean().items():
-            place = (1.03, list(order).index(policy))
+        sns.barplot(rows[rows["task"] == task], x=name, ax=axes, **style)
+        for bar in axes.patches:
+            mean, place = bar.get_width(), (1.03, round(bar.get_center()[1]))
+            bar.set_facecolor(palette[order[place[1]]])
             text = f"{mean:z.3f}" if mean < 1 else f"{mean:.3g}"
             axes.annotate(text, place, xycoords=axes.get_yaxis_transform(), va="center", size=9)
         axes.set(xlabel="", ylabel="", title=task if len(tasks) > 1 else name)

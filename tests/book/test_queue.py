@@ -1,6 +1,7 @@
 """The queue of chapters: its order, its kernels, and the modes that it hands them."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from fidelity_lab.book.site import forkserver
 from fidelity_lab.book.site.edition import Edition
 from fidelity_lab.book.site.kernels import Kernels
 from fidelity_lab.book.site.queue import Queue
+from fidelity_lab.book.site.warming import warm_up
 from fidelity_lab.runs.mode import Mode
 from support import has_ended, refused, wait_until
 
@@ -61,6 +63,34 @@ def test_a_forked_kernel_that_dies_is_reported(book, monkeypatch):
     book.use_cell("os._exit(1)")
     with Queue(ahead=True) as queue, pytest.raises(WorkFailed, match="kernel of sums died"):
         queue.submit(find_book().chapter("sums"), {}, Mode()).result()
+
+
+@on_linux
+def test_the_fork_server_breaks_off_its_warm_up_for_a_request(monkeypatch):
+    reading, writing = os.pipe()
+    done = []
+
+    def steps():
+        for step in range(4):
+            done.append(step)
+            if step in (1, 3):
+                os.write(writing, f"kernel {step}\n".encode())
+            yield
+        os.close(writing)
+
+    with open(reading, encoding="utf-8") as requests:
+        monkeypatch.setattr(sys, "stdin", requests)
+        for name, value in {"warm_up": steps, "IDLE_SECONDS": 0, "gc": Mock()}.items():
+            monkeypatch.setattr(forkserver, name, value)
+        served = [(line, len(done)) for line in forkserver._requests()]
+    assert served == [("kernel 1\n", 2), ("kernel 3\n", 4)]
+
+
+def test_a_damaged_record_does_not_end_the_warm_up_in_an_error(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "record").mkdir()
+    (tmp_path / "record" / "record.json").write_text("{")
+    assert list(warm_up())
 
 
 def test_a_kernel_that_dies_before_it_answers_is_reported(book, monkeypatch):

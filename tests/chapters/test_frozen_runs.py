@@ -8,10 +8,10 @@ import pytest
 from chapter_cells import definitions
 from fidelity.errors import UserError
 from fidelity.settings import Settings
+from fidelity_lab.experiments.frozen_runs import read_frozen_runs
 from fidelity_lab.runs import run_many
 
 chapter = definitions("published_figures")
-read_frozen_runs = chapter.read_frozen_runs
 STEPS = 5
 LEARNER = {"algorithm": "ppo", "model": "embedded"}
 
