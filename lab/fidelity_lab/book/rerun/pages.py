@@ -40,7 +40,7 @@ def summary(chapter: Chapter, now: Version, other: Other, tools: Markup | str = 
 
 
 def cells(now: Version, other: Version | None = None, files: Any = None) -> list[Markup]:
-    """Each cell's outputs as HTML. A figure or table that `other` has too can be flipped to it.
+    """Each cell's outputs as HTML. A figure or table that differs in `other` can be flipped to it.
 
     `files` is a folder's name and a mapping, into which `now`'s attachments are then moved.
     """
@@ -49,11 +49,12 @@ def cells(now: Version, other: Version | None = None, files: Any = None) -> list
         parts = []
         for index, (name, output) in enumerate(cell):
             html = _as_html(output)
-            same = name and name in theirs and theirs[name]["data"] == output["data"]
             if files:
                 html = Markup(set_apart(html, *files))
-            if name and name in theirs:
-                html = HTML.flip(f"{number}-{index}", name.name, html, _as_html(theirs[name]), same)
+            if name and (before := theirs.get(name)) and before["data"] == output["data"]:
+                html = HTML.unchanged(html)
+            elif name and before:
+                html = HTML.flip(f"{number}-{index}", name.name, html, _as_html(before))
             parts.append(HTML.anchor(f"{name.kind}-{name.name}") + html if name else html)
         whole = Markup("").join(parts)
         shown.append(HTML.anchor(f"cell-{number}") + whole if whole else whole)
