@@ -6,8 +6,8 @@ VERL_VENV ?= .venv-verl
 # Exits 1 under a Python that the pins do not admit.
 SUPPORTED := import sys; v = sys.version_info[:3]; sys.exit(not (3, 11) <= v < (3, 15) or v == (3, 14, 1))
 
-.PHONY: book serve full-edition install trainers verl new-venv test test-site test-claims lint \
-	shipped benchmarks
+.PHONY: book serve full-edition install trainers verl new-venv test test-slow test-site \
+	test-claims lint shipped benchmarks
 
 book: $(INSTALLED)
 	$(BIN)/fidelity build
@@ -34,7 +34,10 @@ verl:
 		verl==0.9.1 cachetools fastapi uvicorn
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto -m "not slow"
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -n auto -m slow
 
 test-site: $(INSTALLED)
 	FIDELITY_SITE=$${FIDELITY_SITE:-_build/html} $(BIN)/pytest -n auto tests/site

@@ -80,7 +80,8 @@ def main() -> None:
                 chapter_file.write("\n# %% [markdown]\n# One more sentence.\n")
             show("build, prose edited", fidelity("build", "built"))
         if "tests" in chosen:
-            show("make test", measure(["make", "test"], Path(__file__).parents[1], Path(scratch)))
+            for words in (["make", "test"], ["make", "test-slow"]):
+                show(" ".join(words), measure(words, Path(__file__).parents[1], Path(scratch)))
 
 
 if __name__ == "__main__":

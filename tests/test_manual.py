@@ -17,7 +17,7 @@ from fidelity_lab import cli
 from fidelity_lab.runs import Run, train
 from support import ROOT, fidelity
 
-pytestmark = pytest.mark.xdist_group("manual")  # so that its commands are run once
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("manual")]  # its commands run once
 PAGE = (ROOT / "book" / "manual" / "extending.md").read_text()
 BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```$", PAGE, re.MULTILINE | re.DOTALL)
 

@@ -205,6 +205,7 @@ def test_ewc_is_ppo_until_the_first_shift_and_at_strength_zero(tmp_path):
     assert on["kl"].iloc[-1] != ppo["kl"].iloc[-1]
 
 
+@pytest.mark.slow
 def test_a_strong_penalty_holds_the_weights_and_the_old_behaviour_at_a_price(tmp_path):
     (schedule := tmp_path / "schedule.yaml").write_text(
         "phases: [{label: baseline}, {label: edi_spike}, {label: baseline_revisit, steps: 10}]"

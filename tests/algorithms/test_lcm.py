@@ -125,6 +125,7 @@ def test_the_belief_rests_on_the_last_context_steps_alone():
 
 
 @pytest.mark.parametrize(("schedule", "regimes"), [("short", 2), ("suite", 5)])
+@pytest.mark.slow
 def test_a_warmed_up_head_names_the_regime_in_a_run_that_it_has_not_seen(schedule, regimes):
     (run,) = run_variants({"": WIRED}, 1, schedule=schedule, steps_per_configuration=24)[""]
     beliefs = run.updates.filter(regex="^p_")

@@ -13,6 +13,7 @@ from support import ROOT, refused
 
 
 @pytest.mark.usefixtures("browser")
+@pytest.mark.slow
 def test_the_pdf_has_contents_numbered_figures_links_and_solutions(book):
     book.edit("Last prose.", "Last prose, with $x^2$ and {doc}`../book/ledger`.")
     done = support.fidelity("build", "--pdf")

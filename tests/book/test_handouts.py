@@ -16,7 +16,7 @@ from fidelity_lab.runs.mode import Mode
 from fidelity_lab.store.delivery import files_under
 from support import ROOT
 
-pytestmark = pytest.mark.xdist_group("handouts")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("handouts")]
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ from phones import BROWSERS, FAULTS, measure
 from small_book import SmallBook
 from typesetting import compile_tables
 
-pytestmark = pytest.mark.xdist_group("awkward")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("awkward")]
 CHAPTER = r"""
 # %% [markdown]
 # # Sums

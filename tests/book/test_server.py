@@ -16,7 +16,7 @@ from fidelity_lab.book.page import output
 from small_book import Server, SmallBook
 from support import has_ended, wait_until
 
-pytestmark = pytest.mark.xdist_group("server")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("server")]
 expect.set_options(timeout=180_000)  # which only stops a hang
 CHAPTER = "chapters/sums.html"
 # A label that starts with "wait" holds the kernel, and a child of it, until that file exists.
@@ -46,6 +46,7 @@ page.say("""
 class HeldServer(Server):
     def __init__(self, folder):
         (book := SmallBook(folder / "book")).edit("page.say(", HOLD)
+        book.edit("page.subplots()", "page.subplots(height=seeds)")
         super().__init__(book)
 
     def held_kernel(self, label):
@@ -159,6 +160,7 @@ def test_a_mistake_its_correction_and_an_edited_file(server, tab):
     first = rerun(tab, label="notes.txt")
     expect_in_view_with_the_focus(tab.locator("#what-changed"))
     expect(tab.locator(".cell_output").get_by_text("It says one")).to_be_visible()
+    expect(tab.get_by_text("The same as before.")).to_be_visible()
 
     notes.write_text("two")
     tab.reload()

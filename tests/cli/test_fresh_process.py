@@ -13,7 +13,9 @@ from support import tiny
 pytestmark = pytest.mark.xdist_group("fresh process")
 SCRIPT = """
 import contextlib, io, json, os, signal, socket, sys, warnings
-import psutil  # it has a part for each system, and this system's may need the calls
+import psutil, types
+
+psutil.signal = types.SimpleNamespace(**vars(signal))  # its part for this system needs them
 
 for module, names in {
     os: "fork register_at_fork geteuid getuid killpg setsid getpgid sched_getaffinity wait4",

@@ -1,7 +1,11 @@
+import pytest
+
 from fidelity_lab.experiments.learning_summary import after_shift, final_fifth
 from fidelity_lab.runs import run_variants
 from fidelity_lab.tidy import scores_frame
 from support import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_ppo_learns_drops_at_the_shift_and_learns_again():

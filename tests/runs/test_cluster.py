@@ -29,6 +29,7 @@ def running(words, folder, **environment):
             process.kill()
 
 
+@pytest.mark.slow
 def test_a_sweep_survives_a_worker_killed_in_mid_run(desk, tmp_path):
     (desk / "reward.yaml").write_text("terms: [{name: verification_progress, weight: 2}]")
     (desk / "g.yaml").write_text(

@@ -32,6 +32,7 @@ def rewards_of(name, algorithm, steps):
     return np.reshape(rewards, (steps, -1)).mean(axis=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WAREHOUSES)
 def test_ppo_closes_half_the_distance_to_the_oracle_and_the_shift_costs_it(name):
     ppo, oracle = (rewards_of(name, algorithm, 129) for algorithm in ("ppo", "oracle"))
@@ -44,7 +45,8 @@ def test_ppo_closes_half_the_distance_to_the_oracle_and_the_shift_costs_it(name)
 @pytest.mark.parametrize("name", WAREHOUSES)
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda x: x.get("algorithm", "ppo"))
 def test_every_family_trains_and_resumes_to_the_same_trace(name, family, tmp_path, monkeypatch):
-    settings = tiny(environment=name, steps_per_configuration=4, copies=4, **family)
+    small = {"steps_per_configuration": 4, "copies": 4, "supervised_steps": 60}
+    settings = tiny(environment=name, **small, **family)
     whole = train(settings, tmp_path / "whole")
     interrupt_after(monkeypatch, 2)
     with pytest.raises(KeyboardInterrupt):
@@ -57,6 +59,7 @@ def test_every_family_trains_and_resumes_to_the_same_trace(name, family, tmp_pat
         assert whole.updates["penalty"].max() > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WAREHOUSES)
 def test_a_checkpoint_is_trained_on_and_the_run_is_scored_again(name, tmp_path):
     first = train(tiny(environment=name, steps_per_configuration=1), tmp_path / "first")

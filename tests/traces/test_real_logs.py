@@ -12,6 +12,7 @@ def paid_by_label(trace):
     return [(x.label, trace.rewards[x.start : x.stop].tolist()) for x in trace.occurrences]
 
 
+@pytest.mark.slow
 @pytest.mark.trainers
 @pytest.mark.parametrize(("logging_steps", "iterations"), [(1, 1), (2, 1), (1, 2)])
 def test_grpo(tmp_path, monkeypatch, logging_steps, iterations):

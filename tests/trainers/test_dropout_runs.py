@@ -10,7 +10,7 @@ pytest.importorskip("trl")
 from fidelity_lab.trainers.dropout_runs import good_share, ratios_of, run
 from fidelity_lab.trainers.trl_harness import Step
 
-pytestmark = pytest.mark.trainers
+pytestmark = [pytest.mark.slow, pytest.mark.trainers]
 MASK = torch.tensor([[1, 1], [1, 0]])
 NEW = torch.tensor([[0.4, 0.8], [0.1, 0.9]]).log()
 OLD = torch.tensor([[0.2, 0.1], [0.2, 0.3]]).log()

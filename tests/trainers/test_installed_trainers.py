@@ -12,7 +12,7 @@ from fidelity_lab.trainers.record import recorded
 from fidelity_lab.trainers.survey import examined, survey
 from support import refused
 
-pytestmark = pytest.mark.trainers
+pytestmark = [pytest.mark.slow, pytest.mark.trainers]
 
 
 def need(name):
