@@ -1,6 +1,6 @@
 """Time and peak memory of the commands, in a copy of the book with an empty cache.
 
-Name some to run only those: `commands.py run quick book tests`. Each time is also given as a
+Name some to run only those: `commands.py run quick book tests slow`. Each time is also given as a
 multiple of one default `fidelity train`, which is always measured, since machines' speeds vary.
 """
 
@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 FIDELITY = [sys.executable, "-m", "fidelity"]
+ROOT = Path(__file__).parents[1]
 
 
 def memory(process: psutil.Process) -> int:
@@ -45,7 +46,7 @@ def measure(words: list[str], folder: Path, cache: Path) -> tuple[float, str]:
 
 
 def main() -> None:
-    chosen = sys.argv[1:] or ["run", "quick", "book", "tests"]
+    chosen = sys.argv[1:] or ["run", "quick", "book", "tests", "slow"]
     with tempfile.TemporaryDirectory() as scratch:
         book = Path(scratch, "book")
         subprocess.run([*FIDELITY, "init", book], check=True, capture_output=True)
@@ -80,8 +81,9 @@ def main() -> None:
                 chapter_file.write("\n# %% [markdown]\n# One more sentence.\n")
             show("build, prose edited", fidelity("build", "built"))
         if "tests" in chosen:
-            for words in (["make", "test"], ["make", "test-slow"]):
-                show(" ".join(words), measure(words, Path(__file__).parents[1], Path(scratch)))
+            show("make test", measure(["make", "test"], ROOT, Path(scratch)))
+        if "slow" in chosen:
+            show("make test-slow", measure(["make", "test-slow"], ROOT, Path(scratch)))
 
 
 if __name__ == "__main__":

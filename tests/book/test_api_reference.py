@@ -46,7 +46,7 @@ def test_every_entry_is_explained_and_points_back_to_its_chapters():
             entries[f"{module}.{name}"] = line
     assert entries.keys() == PUBLIC
     assert [name for name, line in entries.items() if not line] == []
-    assert re.search(r"\} gap_tail\(length, fraction=0.2\)\n\n.*\n\n.*/final_20_percent`", page)
+    assert re.search(r"\} gap_tail\(length, fraction=0.2\)\n\n.*\n\n.*\n.*/final_20_percent`", page)
     assert "- `anchor`: What adaptation and recovery aim at" in page
 
 
