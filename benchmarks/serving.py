@@ -17,6 +17,7 @@ import psutil
 from playwright.sync_api import Page, sync_playwright
 
 FIDELITY = [sys.executable, "-m", "fidelity"]
+PORTS = ["first.py", "second.py", "third.py"]
 # Chapters that train nothing, each with a parameter and three values for it.
 RERUNS = {
     "final_20_percent": ("length", [7, 8, 9]),
@@ -26,6 +27,8 @@ RERUNS = {
     "carrying_numbers_over": ("rolling_window", [6, 7, 8]),
     "reward_stacks": ("worlds", [5, 6, 7]),
     "ceiling_correction": ("episode_length", [4, 5, 6]),
+    "your_own_code": ("port", PORTS),
+    # These can train, but not for such a change: they score the record's runs again.
     "when_quirks_matter": ("margin", [0.02, 0.03, 0.04]),
     "switch_audit": ("margin", [0.02, 0.03, 0.04]),
     "published_figures": ("near_perfect", [3, 4, 6]),
@@ -42,7 +45,7 @@ def wait_until_built(server: psutil.Popen) -> None:
             sys.exit(line)
 
 
-def click_to_page(tab: Page, address: str, name: str, value: float) -> float:
+def click_to_page(tab: Page, address: str, name: str, value: object) -> float:
     tab.goto(address)
     tab.locator("details.fidelity-rerun > summary").click()
     tab.locator(f"details.fidelity-rerun [name={name}]").fill(str(value))
@@ -68,6 +71,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         book = Path(scratch, "book")
         subprocess.run([*FIDELITY, "init", book], check=True, capture_output=True)
+        for name in PORTS:
+            (book / name).write_text("def replay_rows(rows):\n    return rows // 4\n")
         environment = os.environ | {"FIDELITY_CACHE": str(Path(scratch, "cache"))}
         started = time.perf_counter()
         server = psutil.Popen(

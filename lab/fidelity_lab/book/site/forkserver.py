@@ -23,6 +23,7 @@ SLOW_IMPORTS = (
     *("fidelity_lab.book.page.figures", "fidelity_lab.runs.resuming", "fidelity.algorithms.ppo"),
     *("matplotlib.backends.backend_pdf", "pandas.io.formats.style", "pyarrow.parquet"),
     *("fidelity_lab.book.page.effect_plots", "fidelity_lab.book.page.answers", "fidelity_lab.tidy"),
+    "fidelity_lab.ports.tiny_model",
 )
 IDLE_SECONDS = 3  # with no kernel asked for, after which it warms up
 _INLINE = "module://matplotlib_inline.backend_inline"

@@ -1,6 +1,7 @@
 """What the fork server does while it waits, so that each kernel need not.
 
-It only fills caches that are keyed by their inputs' contents, so it can change no result.
+It fills only caches that follow from the code, or are keyed by a file's contents. So it can change
+no result.
 """
 
 import contextlib
@@ -17,6 +18,7 @@ def warm_up() -> Iterator[None]:
     from fidelity_lab.experiments.design import AUDITED, revisiting
     from fidelity_lab.experiments.run_metrics import MEASURES
     from fidelity_lab.places import record_folder
+    from fidelity_lab.ports.catalogue import FUNCTIONS
     from fidelity_lab.runs.record.index import Record
 
     for kind in ("svg", "pdf"):  # which loads the fonts
@@ -32,4 +34,8 @@ def warm_up() -> Iterator[None]:
             for run in record.arm(name).values():
                 for metric in MEASURES.values():
                     metric.measure(run)
+            yield
+    for spec in FUNCTIONS.values():  # what `check` compares a function with
+        for form in (form for known in spec.known for form in known.forms):
+            spec.answers_of(form)
             yield
