@@ -59,6 +59,7 @@ settings: dict[str, Any] = {}
 import os
 from pathlib import Path
 
+import huggingface_hub.constants
 import numpy as np
 import pandas as pd
 import seaborn as sns
@@ -72,7 +73,8 @@ from fidelity_lab.runs import gather, locate
 from fidelity_lab.tidy import effects_frame, rewards_frame, t_interval
 
 if offline:
-    os.environ["HF_HUB_OFFLINE"] = "1"  # the hub's client reads this when it is first imported
+    os.environ["HF_HUB_OFFLINE"] = "1"  # for the workers
+    huggingface_hub.constants.HF_HUB_OFFLINE = True  # this process may have read that already
 
 
 def in_reach(model: str) -> bool:
