@@ -347,7 +347,6 @@ if crossed:
         for axes, level in zip(row, ["mean", *LEVELS], strict=True):
             sns.lineplot(scores, x="KL weight", y=level, hue="side", errorbar=t_interval, ax=axes)
             axes.set(title=level * (name == "gae"), ylabel=CURVES[name][0])
-        axes.locator_params(axis="y", nbins=3)
     page.legend(figure)
 
 # %% tags=["hide-input"]
